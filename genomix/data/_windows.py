@@ -56,6 +56,10 @@ class _Windows(BatchedDataset):
     def __len__(self) -> int:
         return len(self._windows)
 
+    def _exclude(self, regions: Iterable[Region]) -> None:
+        found = ((self._genome.find(region.chrom), region) for region in regions)
+        self._excluded = RegionSet(region._replace(chrom=chrom) for chrom, region in found if chrom)
+
     def _span(self, region: Region, centred: bool = True) -> _Span:
         chrom, size = self._genome.resolve(region.chrom), self._bin_size
         length = region.end - region.start
@@ -114,7 +118,7 @@ class EvaluationWindows(_Windows):
         centred: bool = True,
     ) -> None:
         super().__init__(targets, window, crop)
-        self._excluded = RegionSet(blacklist)
+        self._exclude(blacklist)
         reached: dict[str, int] = {}
         for span in sorted(self._span(region, centred) for region in regions):
             # Start at the first of this span's bins that no earlier span has touched.
@@ -155,13 +159,15 @@ class TrainingWindows(_Windows):
         super().__init__(targets, window, crop)
         if max_shift is not None and max_shift < 0:
             raise InputError(f"max_shift {max_shift} is negative")
-        unpaired = [track.identifier for track in targets.tracks if track.strand and not track.partner]
+        present = {track.identifier for track in targets.tracks}
+        stranded = [track for track in targets.tracks if track.strand or track.partner]
+        unpaired = [track.identifier for track in stranded if track.partner not in present]
         if unpaired and reverse_complement:
             raise InputError(
                 f"{listed(unpaired)}: on one strand and without a partner, so flipping would mix the strands",
                 remedy="Name the partner in a strand_pair column, or set data.reverse_complement=false",
             )
-        self._excluded = RegionSet([*blacklist, *(Region(*self._span(region)[:3]) for region in held_out)])
+        self._exclude([*blacklist, *(Region(*self._span(region)[:3]) for region in held_out)])
         self._jitter = _JITTER if max_shift is None else min(_JITTER, max_shift)
         self._partners = partner_indices(targets.tracks) if reverse_complement else None
         self._reaches: list[int] = []

@@ -6,7 +6,7 @@ import pytest
 from torch.utils.data import DataLoader
 
 from genomix import InputError
-from genomix.data import EvaluationWindows, Genome, Region, Targets, TrainingWindows
+from genomix.data import EvaluationWindows, Genome, Region, Targets, Track, TrainingWindows
 from genomix.data._encoding import decode, encode
 
 LENGTHS = {"a": 1003, "b": 37, "c": 400}
@@ -125,7 +125,7 @@ def test_overlapping_rows_count_no_base_twice(make_targets):
 
 @pytest.mark.parametrize("per_base_gb", [0, 1])
 def test_training_never_counts_blacklisted_or_held_out_bases(make_targets, per_base_gb):
-    targets, blacklist = make_targets(per_base_gb), [Region("a", 100, 301)]
+    targets, blacklist = make_targets(per_base_gb), [Region("chrA", 100, 301), Region("absent", 0, 9)]
     held_out = [Region("a", 500, 501), Region("a", 803, 1003)]
 
     def bases(batch):
@@ -149,9 +149,10 @@ def test_unusable_settings(make_targets, caplog):
     assert "minus: no data in the regions for evaluation" in caplog.text
 
 
-def test_a_strand_without_its_partner_is_never_flipped(genome, write):
+@pytest.mark.parametrize("tracks", [None, [Track("rna", partner="other"), Track("other", partner="rna")]])
+def test_a_strand_without_its_partner_is_never_flipped(genome, write, tracks):
     write("t.bg", "chr1\t0\t4\t1\n")
-    targets = Targets(write("lone.csv", "identifier,file,strand\nrna,t.bg,+\n"), genome, BIN)
+    targets = Targets(write("lone.csv", "identifier,file,strand\nrna,t.bg,+\n"), genome, BIN, tracks=tracks)
     regions = [Region("chr1", 0, 400)]
     with pytest.raises(InputError, match="rna: on one strand and without a partner"):
         TrainingWindows(targets, regions, **SHAPE)

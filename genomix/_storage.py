@@ -1,4 +1,4 @@
-"""Where caches live, and how a file appears whole or not at all."""
+"""Where users' files and caches live, and how a file appears whole or not at all."""
 
 import os
 import uuid
@@ -7,10 +7,15 @@ from contextlib import contextmanager
 from pathlib import Path
 
 
+def user_path(path: str | os.PathLike[str]) -> Path:
+    """The path with `~` expanded. `Path.expanduser` would raise on a name such as `~old.fa`."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
 def cache_dir(kind: str) -> Path:
     """The folder for one kind of cache entry. It may not exist yet, and may not be writable."""
     if chosen := os.environ.get("GENOMIX_CACHE_DIR"):
-        return Path(chosen).expanduser() / kind
+        return user_path(chosen) / kind
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "genomix" / kind
 
 

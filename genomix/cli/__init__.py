@@ -44,9 +44,8 @@ def _parser(chosen: str | None) -> argparse.ArgumentParser:
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status."""
     argv = sys.argv[1:] if argv is None else list(argv)
-    if isinstance(
-        sys.stdout, io.TextIOWrapper
-    ):  # A name outside the locale's alphabet must not stop a table.
+    # A name outside the locale's alphabet must not stop a table.
+    if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     arguments = _parser(argv[0] if argv else None).parse_args(argv)
     notices, handler = logging.getLogger("genomix"), logging.StreamHandler(sys.stderr)

@@ -28,10 +28,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--blacklist", metavar="BED", help="regions to leave out")
     parser.add_argument(
-        "--targets", nargs="+", metavar="FILE", help="a target table, or bigWig, bedGraph or peak BED files"
+        "--targets",
+        nargs="+",
+        action="extend",
+        metavar="FILE",
+        help="a target table, or bigWig, bedGraph or peak BED files",
     )
     parser.add_argument("--labels", metavar="TSV", help="a table of labels for the FASTA's records")
-    parser.add_argument("--columns", nargs="+", metavar="NAME", help="the label columns (default: all)")
+    parser.add_argument(
+        "--columns", nargs="+", action="extend", metavar="NAME", help="the label columns (default: all)"
+    )
     parser.add_argument("--task", help="regression, binary or classes (default: from the labels)")
     parser.add_argument("--vcf", help="variants, whose REF alleles are compared with the genome")
     parser.add_argument("--genes", metavar="GTF", help="gene annotation")

@@ -17,6 +17,7 @@ from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 from yaml import YAMLError, safe_load
 
 from genomix import InputError
+from genomix._storage import user_path
 from genomix.data._packaged import packaged_folder
 
 Config = dict[str, Any]
@@ -33,9 +34,8 @@ def compose_runs(texts: list[str], multirun: bool, config_dir: Path | None) -> l
     overrides = [_parsed(text) for text in texts]
     keys = {override.key_or_group for override in overrides}
     if "data.labels" in keys and not keys & {"model", "experiment"}:
-        overrides.append(
-            _parsed("experiment=labels")
-        )  # `small` would pool a short sequence to almost nothing.
+        # `small` would pool a short sequence to almost nothing.
+        overrides.append(_parsed("experiment=labels"))
     swept = [index for index, override in enumerate(overrides) if override.is_sweep_override()]
     if swept and not multirun:
         raise InputError(
@@ -137,7 +137,7 @@ def _resumed(config: Config, overrides: list[Override]) -> Config:
     keys = [override.key_or_group for override in overrides]
     if not all(map(is_incidental, keys)):
         return config
-    saved = Path(str(config["output_dir"])).expanduser() / "config.yaml"
+    saved = user_path(str(config["output_dir"])) / "config.yaml"
     if not saved.is_file():
         raise InputError("holds no run to resume", saved.parent)
     try:

@@ -1,16 +1,17 @@
 """`genomix explain`."""
 
 import argparse
-from pathlib import Path
 
 from genomix import InputError
-from genomix.cli._model_options import add_model_arguments, output_folder, running
+from genomix.cli._model_options import add_model_arguments, input_files, output_folder, output_path, running
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_arguments(parser)
     parser.add_argument("region", metavar="REGION", help="such as XVI:1,001-1,200, or a BED file")
-    parser.add_argument("-o", "--output", metavar="DIR", type=Path, required=True, help="folder to write to")
+    parser.add_argument(
+        "-o", "--output", metavar="DIR", type=output_path, required=True, help="folder to write to"
+    )
     parser.add_argument(
         "--target", metavar="REGION", help="where the tracks are summed (default: the region itself)"
     )
@@ -38,6 +39,8 @@ def run(arguments: argparse.Namespace) -> None:
             target=arguments.target,
             method=arguments.method,
         )
-        paths = write_explanations(explainer, folder, arguments.figures)
+        paths = write_explanations(
+            explainer, folder, arguments.figures, input_files(arguments, arguments.region)
+        )
     for path in paths:
         print(path)

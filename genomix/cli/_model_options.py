@@ -1,7 +1,8 @@
-"""The arguments that predict, variants and explain share, and the model that they describe."""
+"""The arguments that predict, evaluate, variants and explain share, and the model that they describe."""
 
 import argparse
 import logging
+import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from genomix import InputError
+from genomix._storage import user_path
 
 if TYPE_CHECKING:
     import torch
@@ -63,6 +65,20 @@ def add_shard_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--shard", metavar="I/N", type=_shard, default=(1, 1), help="do only part I of N, counted from 1"
     )
+
+
+def output_path(text: str) -> Path:
+    if text in ("", "-"):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a name; results go to files, not standard output")
+    return user_path(text)
+
+
+def input_files(arguments: argparse.Namespace, *others: str | Path | None) -> list[Path]:
+    """The model's file, the FASTA, and those of `others` that name a file."""
+    from genomix.models._file import find_model
+
+    given = [user_path(name) for name in (arguments.fasta, *others) if name is not None]
+    return [find_model(arguments.model), *filter(os.path.isfile, given)]
 
 
 def output_folder(path: Path) -> Path:

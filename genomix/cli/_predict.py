@@ -1,12 +1,13 @@
 """`genomix predict`."""
 
 import argparse
-from pathlib import Path
 
 from genomix.cli._model_options import (
     add_model_arguments,
     add_shard_argument,
+    input_files,
     output_folder,
+    output_path,
     positive,
     running,
 )
@@ -14,7 +15,9 @@ from genomix.cli._model_options import (
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_arguments(parser)
-    parser.add_argument("-o", "--output", metavar="DIR", type=Path, required=True, help="folder to write to")
+    parser.add_argument(
+        "-o", "--output", metavar="DIR", type=output_path, required=True, help="folder to write to"
+    )
     parser.add_argument(
         "--regions", metavar="BED", help="a BED file, or one region such as XVI:1,001-9,000 (default: all)"
     )
@@ -42,6 +45,7 @@ def run(arguments: argparse.Namespace) -> None:
             file_format=arguments.format,
             tile_size=arguments.tile_size,
             shard=Shard(*arguments.shard),
+            inputs=input_files(arguments, arguments.regions),
         )
     for path in paths:
         print(path)

@@ -3,14 +3,19 @@
 import argparse
 from pathlib import Path
 
-from genomix import InputError
-from genomix.cli._model_options import add_model_arguments, add_shard_argument, running
+from genomix.cli._model_options import (
+    add_model_arguments,
+    add_shard_argument,
+    input_files,
+    output_path,
+    running,
+)
 
 
 def _file_name(text: str) -> Path:
     if text.endswith("/"):  # `predict` and `explain` take a folder here, and Path would drop the slash.
         raise argparse.ArgumentTypeError(f"{text!r} is a folder; give a file name, such as {text}scores.tsv")
-    return Path(text)
+    return output_path(text)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -33,23 +38,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_shard_argument(parser)
 
 
-def _check_output(arguments: argparse.Namespace) -> None:
-    path = arguments.output
-    if not path.exists():
-        return
-    # The table replaces whatever has its name.
-    if not path.is_file():
-        raise InputError("is not an ordinary file", path, remedy="Give -o a file name, such as scores.tsv")
-    for source in filter(None, (Path(arguments.model), arguments.fasta, arguments.vcf, arguments.genes)):
-        if source.exists() and path.samefile(source):
-            raise InputError("is also an input", path, remedy="Give -o another name")
-
-
 def run(arguments: argparse.Namespace) -> None:
+    from genomix.inference._outputs import check_outputs
     from genomix.inference._shard import Shard
     from genomix.inference._variants import VariantTable
 
-    _check_output(arguments)
+    check_outputs([arguments.output], input_files(arguments, arguments.vcf, arguments.genes))
     with running(arguments, differences=True) as runner:
         VariantTable(
             runner,

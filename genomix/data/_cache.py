@@ -19,8 +19,8 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from genomix._errors import InputError
-from genomix._storage import cache_dir, published
-from genomix.data._text import FilePath, open_binary
+from genomix._storage import cache_dir, published, user_path
+from genomix.data._text import FilePath, is_pipe, open_binary
 
 _log = logging.getLogger(__name__)
 
@@ -36,14 +36,13 @@ Writer = Callable[[BinaryIO], dict[str, Any]]
 
 def fingerprint(path: FilePath) -> str:
     """Changes when the file does: by content if it is small, else by place, size and times."""
-    source = Path(path).expanduser()
-    if source.is_fifo() or source.is_char_device():
+    if is_pipe(path):
         raise InputError("is a pipe, which cannot be cached", path, remedy="Save it to a file first")
     with open_binary(path) as file:
         status = os.fstat(file.fileno())
         if status.st_size <= _HASHED_BYTES:
             return hashlib.sha256(file.read()).hexdigest()
-    return f"{source.resolve()}:{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
+    return f"{user_path(path).resolve()}:{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
 
 
 class MappedArray:

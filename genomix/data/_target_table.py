@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from genomix._errors import InputError
+from genomix._storage import user_path
 from genomix.data import _limits
 from genomix.data._signal import has_signal_suffix, is_bigwig, split_name, stated_kind
 from genomix.data._table import MISSING, find_column, read_table, real_number, whole_number
@@ -65,7 +66,7 @@ def read_target_rows(source: FilePath | Sequence[FilePath], *, pair: bool = True
     Without `pair`, for a caller that knows the strands already, names are not searched for partners.
     """
     if not isinstance(source, str | os.PathLike):
-        rows = _checked(TargetRow(split_name(file)[0], Path(file).expanduser()) for file in source)
+        rows = _checked(TargetRow(split_name(file)[0], user_path(file)) for file in source)
     elif has_signal_suffix(source) or is_bigwig(source):
         return read_target_rows([source], pair=pair)
     elif _lists_files(source):
@@ -94,8 +95,8 @@ def _lists_files(path: FilePath) -> bool:
 
 def _located(name: str, table: FilePath) -> Path:
     """Paths are relative to the table, or failing that to the working folder, as Basenji takes them."""
-    path = Path(os.path.expanduser(name))  # noqa: PTH111 (Path.expanduser raises on an unknown ~user)
-    beside = Path(table).expanduser().parent / path
+    path = user_path(name)
+    beside = user_path(table).parent / path
     return path if _is_file(path) and not _is_file(beside) else beside
 
 

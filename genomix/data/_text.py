@@ -6,9 +6,9 @@ import io
 import os
 import zlib
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 
 from genomix._errors import InputError
+from genomix._storage import user_path
 from genomix.data import _limits
 
 FilePath = str | os.PathLike[str]
@@ -34,11 +34,17 @@ _NOT_TEXT = {
 
 def open_binary(path: FilePath) -> io.BufferedReader:
     try:
-        return Path(path).expanduser().open("rb")
+        return user_path(path).open("rb")
     except FileNotFoundError:
         raise InputError("file not found", path) from None
     except OSError as error:
         raise InputError(f"cannot be read: {error.strerror}", path) from None
+
+
+def is_pipe(path: FilePath) -> bool:
+    """Whether the file can be read only once."""
+    source = user_path(path)
+    return source.is_fifo() or source.is_char_device()
 
 
 def _decompressed(path: FilePath) -> Iterator[bytes]:

@@ -2,7 +2,7 @@
 
 import logging
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -10,7 +10,7 @@ import numpy as np
 
 from genomix._storage import published
 from genomix.inference._explain import Explainer
-from genomix.inference._outputs import file_names, table_writer
+from genomix.inference._outputs import check_outputs, file_names, table_writer
 
 _log = logging.getLogger(__name__)
 
@@ -29,7 +29,9 @@ def _npz_writer(path: Path, shape: tuple[int, ...]) -> Iterator[Callable[[np.nda
         yield lambda row: member.write(row.astype("<f4").tobytes())
 
 
-def write_explanations(explainer: Explainer, folder: Path, figures: int) -> list[Path]:
+def write_explanations(
+    explainer: Explainer, folder: Path, figures: int, inputs: Sequence[Path]
+) -> list[Path]:
     """Write the arrays, the table, and figures for the first `figures` regions. They appear together."""
     regions = explainer.regions
     lengths = {region.end - region.start for region in regions}
@@ -39,8 +41,9 @@ def write_explanations(explainer: Explainer, folder: Path, figures: int) -> list
     if len(regions) > figures > 0:
         _log.info("drawing the first %d of %s regions; --figures changes that", figures, f"{len(regions):,}")
     places = [f"{region.chrom}_{region.start + 1}-{region.end}" for region in regions[:figures]]
-    stems = file_names(places)
+    pictures = {place: folder / f"{stem}.png" for place, stem in file_names(places).items()}
     paths = [folder / name for name in (*_ARRAYS, "regions.tsv")]
+    check_outputs([*paths, *pictures.values()], inputs)
 
     with ExitStack() as publishing, ExitStack() as writing:
         write_row = writing.enter_context(table_writer(folder / "regions.tsv", _COLUMNS))
@@ -54,7 +57,7 @@ def write_explanations(explainer: Explainer, folder: Path, figures: int) -> list
             for attribute, write in arrays.items():
                 write(np.pad(getattr(explanation, attribute), ((0, 0), (spare // 2, spare - spare // 2))))
             write_row([(*region[:4], spare // 2, target.start, target.end)], np.array([[explanation.total]]))
-            if number < figures and (path := folder / f"{stems[places[number]]}.png") not in paths:
+            if number < figures and (path := pictures[places[number]]) not in paths:
                 partial = publishing.enter_context(published(path))
                 explanation.figure().savefig(partial, format="png")
                 paths.append(path)

@@ -1,4 +1,4 @@
-"""File names and tables in which users' text stays harmless."""
+"""Output files: names and tables in which users' text stays harmless, and what they may replace."""
 
 import collections
 import gzip
@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
+from genomix._errors import InputError
 from genomix._storage import published
 from genomix.data._table import table_line
 
@@ -24,6 +25,15 @@ def file_names(names: Iterable[str]) -> dict[str, str]:
         if uses[stem.lower()] > 1:
             stems[name] = f"{stem}_{hashlib.sha256(name.encode()).hexdigest()[:8]}"
     return stems
+
+
+def check_outputs(outputs: Iterable[Path], inputs: Sequence[Path]) -> None:
+    """An output replaces whatever has its name, so refuse before the work what must not be replaced."""
+    for path in filter(Path.exists, outputs):
+        if not path.is_file():
+            raise InputError("is not an ordinary file", path, remedy="Give -o another name")
+        if any(map(path.samefile, inputs)):
+            raise InputError("would be replaced, and is also an input", path, remedy="Give -o another name")
 
 
 @contextmanager

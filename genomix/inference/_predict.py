@@ -16,7 +16,7 @@ from genomix.data._text import FilePath, shown
 from genomix.inference._bigwig import check_record_count, merged, write_bigwigs
 from genomix.inference._hdf5 import write_hdf5
 from genomix.inference._inputs import Regions, as_regions
-from genomix.inference._outputs import file_names, table_writer
+from genomix.inference._outputs import check_outputs, file_names, table_writer
 from genomix.inference._readout import Readout
 from genomix.inference._runner import Runner
 from genomix.inference._shard import WHOLE, Shard
@@ -106,8 +106,9 @@ def write_predictions(
     file_format: str | None = None,
     tile_size: int | None = None,
     shard: Shard = WHOLE,
+    inputs: Sequence[Path] = (),
 ) -> list[Path]:
-    """Write bigWigs, an HDF5 file or, for a label model, a table. Returns the files."""
+    """Write bigWigs, an HDF5 file or a label model's table, but not over `inputs`. Returns the files."""
     metadata, readout = runner.model.metadata, Readout(runner.model, tracks)
     if metadata.pooled and file_format == "bigwig":
         raise InputError("a label model predicts no tracks", remedy="Leave out --format to get a table")
@@ -118,6 +119,7 @@ def write_predictions(
     if file_format == "h5" or metadata.pooled:
         blocks = tiled(runner, readout, len(names), genome, spans, tile_size, shard)
         path = folder / f"predictions{shard.suffix}.{file_format or 'tsv'}"
+        check_outputs([path], inputs)
         if file_format == "h5":
             write_hdf5(path, blocks, spans, names, None if metadata.pooled else metadata.bin_size)
         else:
@@ -132,6 +134,7 @@ def write_predictions(
     # Named among all the model's tracks, so that a track's file is the same whichever others are chosen.
     stems = file_names([track.identifier for track in metadata.tracks])
     paths = [folder / f"{stems[name]}{shard.suffix}.bw" for name in names]
+    check_outputs(paths, inputs)
     for name, path in zip(names, paths, strict=True):
         if stems[name] != name:
             _log.info("track %s goes to %s", shown(name), path.name)

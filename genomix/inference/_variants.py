@@ -13,7 +13,7 @@ from torch import Tensor
 from genomix._errors import InputError
 from genomix.data import Gene, Genome, Variant, read_genes, read_variants
 from genomix.data._genome import as_genome
-from genomix.data._text import FilePath, shown
+from genomix.data._text import FilePath, is_pipe, shown
 from genomix.data._variants import MISMATCH
 from genomix.inference._alleles import Edit, ExonIndex, as_edit
 from genomix.inference._outputs import table_writer
@@ -98,8 +98,7 @@ class VariantTable:
         self.share = None
         # `counted` is a reader that goes through the whole file, which a shard's scoring pass need not.
         self.variants = self.counted = read_variants(vcf, self.genome, skip_mismatches=skip_mismatches)
-        source = Path(vcf).expanduser()
-        if not (source.is_fifo() or source.is_char_device()):
+        if not is_pipe(vcf):
             # Reading is quick beside scoring, so a fault on the last line need not cost the whole run.
             self.share = shard.share(sum(1 for _ in self._read()))
             self.variants = read_variants(vcf, self.genome, skip_mismatches=skip_mismatches)

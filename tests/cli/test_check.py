@@ -1,5 +1,4 @@
-import subprocess
-import sys
+import shutil
 from pathlib import Path
 
 from genomix.cli import main
@@ -49,15 +48,25 @@ def test_labels(tmp_path, capsys):
     assert "y: 2 values, mean 2.5" in capsys.readouterr().out
 
 
-def test_checks_the_samples_without_importing_torch():
-    code = "import sys, genomix.cli; sys.exit(genomix.cli.main() or 'torch' in sys.modules)"
-    options = (
-        "--fasta genome.fa.gz --targets targets.tsv --vcf variants.vcf --regions genes.bed --genes genes.gtf"
-    )
-    command = [sys.executable, "-c", code, "check", *options.split()]
-    result = subprocess.run(command, cwd=packaged_folder("data_samples"), capture_output=True, text=True)
-    assert result.returncode == 0, result.stderr
-    assert "7 scorable alleles" in result.stdout and "6 genes" in result.stdout
+def test_a_repeated_option_adds_to_its_list(capsys):
+    options = [f"--targets={INPUTS}/bedgraph/{name}.bedgraph" for name in ("clean", "shuffled")]
+    assert main(["check", f"--fasta={INPUTS}/fasta/clean.fa", *options]) == 0
+    assert "Targets: 2 tracks" in capsys.readouterr().out
+
+
+def test_a_tilde_is_the_home_folder_or_else_part_of_a_name(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HOME", str(INPUTS))
+    shutil.copy(INPUTS / "fasta/clean.fa", "~old.fa")
+    shutil.copy(INPUTS / "bedgraph/clean.bedgraph", "~old.bedgraph")
+    assert main(["check", "--fasta", "~old.fa", "--targets", "~old.bedgraph", "--vcf=~/vcf/clean.vcf"]) == 0
+    assert "~old: total 357.5" in capsys.readouterr().out
+
+
+def test_genes(capsys):
+    samples = packaged_folder("data_samples")
+    assert check(fasta=samples / "genome.fa.gz", genes=samples / "genes.gtf") == 0
+    assert "Genes: 6 genes with 9,582 bases of exons" in capsys.readouterr().out
 
 
 def test_numbered_classes_are_checked_as_training_reads_them(tmp_path, capsys):

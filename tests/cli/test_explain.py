@@ -52,3 +52,11 @@ def test_an_interrupt_leaves_no_file(run, tmp_path, monkeypatch):
     monkeypatch.setattr(Explanation, "figure", interrupt)
     assert run("../c:1-5") == 130
     assert list((tmp_path / "out").iterdir()) == []
+
+
+def test_the_table_does_not_replace_the_regions_that_it_came_from(run, tmp_path, capsys):
+    (tmp_path / "out").mkdir()
+    (bed := tmp_path / "out/regions.tsv").write_text(rows := "../c\t100\t110\tmine\t0\t-\n")
+    assert run(bed) == 1
+    assert "regions.tsv: would be replaced, and is also an input" in capsys.readouterr().err
+    assert [path.read_text() for path in bed.parent.iterdir()] == [rows]

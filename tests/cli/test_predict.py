@@ -261,3 +261,17 @@ def test_a_layers_refusal_is_one_message(model, fasta, tmp_path, capsys, monkeyp
     monkeypatch.setattr(FusedLayer, "_fuses", refuse)
     assert run(model, fasta, "-o", tmp_path / "out") == 1
     assert capsys.readouterr().err.endswith("genomix: error: too narrow\n")
+
+
+def test_no_file_appears_if_one_of_them_cannot(model, fasta, tmp_path, capsys):
+    (blocked := tmp_path / "out" / f"{NAMES[0]}.bw").mkdir(parents=True)
+    assert run(model, fasta, "-o", blocked.parent) == 1
+    assert f"{blocked}: is not an ordinary file" in capsys.readouterr().err
+    assert list(blocked.parent.iterdir()) == [blocked]
+
+
+def test_a_table_does_not_replace_its_regions(fasta, tmp_path, capsys):
+    (bed := tmp_path / "predictions.tsv").write_text("z\t0\t50\n")
+    assert run(saved(label_model(), tmp_path), fasta, "-o", tmp_path, "--regions", bed) == 1
+    assert "is also an input" in capsys.readouterr().err
+    assert bed.read_text() == "z\t0\t50\n"

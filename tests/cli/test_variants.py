@@ -105,15 +105,19 @@ def test_an_interrupt_keeps_the_earlier_table(run, vcf, tmp_path, monkeypatch):
     assert [path.read_text() for path in out.iterdir()] == ["earlier"]
 
 
-def test_the_output_may_not_replace_an_input_or_a_folder(run, vcf, tmp_path, capsys):
-    before = vcf.read_text()
-    for output, message in ((vcf, "is also an input"), (tmp_path, "is not an ordinary file")):
-        assert run(vcf, "-o", output) == 1
+@pytest.mark.usefixtures("run")  # It writes the model and the genome.
+def test_the_output_may_not_replace_an_input_or_a_folder(vcf, tmp_path, capsys):
+    model = tmp_path / "model.safetensors"
+    before = vcf.read_bytes(), model.read_bytes()
+    by_folder = ["variants", "--device=cpu", *map(str, [tmp_path, tmp_path / "genome.fa", vcf])]
+    for output, message in ((vcf, "also an input"), (model, "also an input"), (tmp_path, "not an ordinary")):
+        assert main([*by_folder, f"--output={output}"]) == 1
         assert message in capsys.readouterr().err
-    assert vcf.read_text() == before
+    assert (vcf.read_bytes(), model.read_bytes()) == before
 
 
-def test_a_folder_is_not_taken_for_the_tables_name(tmp_path, capsys):
+@pytest.mark.parametrize(("name", "message"), [("new/", "is a folder"), ("-", "not standard output")])
+def test_what_is_no_file_name_is_not_taken_for_one(name, message, capsys):
     with pytest.raises(SystemExit):
-        main(["variants", "model", "genome.fa", "a.vcf", "-o", f"{tmp_path}/new/"])
-    assert "is a folder; give a file name" in capsys.readouterr().err
+        main(["variants", "model", "genome.fa", "a.vcf", "-o", name])
+    assert message in capsys.readouterr().err

@@ -9,14 +9,15 @@ from typing import Any
 import numpy as np
 
 from genomix import InputError
-from genomix.data import Genome, Labels, Track, read_genes, read_regions, read_variants
+from genomix.data import Genome, Labels, Track, read_regions
 from genomix.data._encoding import N
+from genomix.data._genes import read_genes
 from genomix.data._regions import RegionSet
 from genomix.data._splits import labelled_groups, split_overlaps
 from genomix.data._target_table import read_target_rows
 from genomix.data._targets import describe_tracks, scan_track
 from genomix.data._text import listed, shown
-from genomix.data._variants import MISMATCH
+from genomix.data._variants import MISMATCH, Variants
 
 _CHUNK_BASES = 1 << 22
 
@@ -137,7 +138,7 @@ def _labels(path: str, genome: Genome, columns: list[str] | None, task: str | No
 
 
 def _variants(path: str, genome: Genome) -> Iterator[str]:
-    variants = read_variants(path, genome, skip_mismatches=True)
+    variants = Variants(path, genome, skip_mismatches=True)
     kinds: Counter[str] = Counter()
     for variant in variants:
         growth = len(variant.alt) - len(variant.ref)

@@ -51,23 +51,23 @@ class Genome:
         """The genome's spelling of a name (`1` for `chr1`, `MT` for `chrM`), or None if not just one fits."""
         return name if name in self.lengths else self._aliases.get(_plain_name(name))
 
-    def resolve(self, name: str, path: FilePath | None = None, line: int | None = None) -> str:
+    def resolve(self, name: str, *, path: FilePath | None = None, line: int | None = None) -> str:
         """As `find`, but an unknown name is an error, reported at the path and line where it was read."""
         if (found := self.find(name)) is None:
             remedy = f"{self.path.name} has {listed(self.names)}"
             raise InputError(f"{shown(name)} is not in the genome", path, line, remedy)
         return found
 
-    def fetch(self, name: str, start: int = 0, end: int | None = None) -> np.ndarray:
+    def fetch(self, chrom: str, start: int = 0, end: int | None = None) -> np.ndarray:
         """A new uint8 array of base codes (0 to 3 for ACGT, 4 for N), with N beyond the record's ends.
 
         Coordinates count from 0 and exclude `end`, which defaults to the record's length.
         """
-        name = self.resolve(name)
-        length, offset = self.lengths[name], self._offsets[name]
+        chrom = self.resolve(chrom)
+        length, offset = self.lengths[chrom], self._offsets[chrom]
         start, end = int(start), length if end is None else int(end)
         if end < start:
-            raise InputError(f"end {end} is before start {start} on {shown(name)}")
+            raise InputError(f"end {end} is before start {start} on {shown(chrom)}")
         if start >= 0 and end <= length:
             return self._codes.values[offset + start : offset + end].copy()
         codes = np.full(end - start, N, np.uint8)

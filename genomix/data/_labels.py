@@ -169,23 +169,25 @@ class Labels:
             digests += hashlib.blake2b(either_strand, digest_size=8).digest()
         return np.frombuffer(digests, "<u8") / 2.0**64
 
-    def split(self, valid: float = 0.1, test: float = 0.1) -> dict[str, np.ndarray]:
+    def split(self, *, valid_fraction: float = 0.1, test_fraction: float = 0.1) -> dict[str, np.ndarray]:
         """Row numbers for `train`, `valid` and `test`.
 
         They follow the table's `split` column. Without one, about these shares are held out by a hash of the
         sequence, so that duplicates stay together and the order of rows does not matter.
         """
-        if min(valid, test) < 0 or valid + test >= 1:
+        held_out = valid_fraction + test_fraction
+        if min(valid_fraction, test_fraction) < 0 or held_out >= 1:
             raise InputError(
-                f"cannot hold out shares of {valid} and {test}", remedy="Their sum must be below 1"
+                f"cannot hold out shares of {valid_fraction} and {test_fraction}",
+                remedy="Their sum must be below 1",
             )
         hashes = self._sequence_hashes()
         if self._splits is None:
-            splits = np.select([hashes < test, hashes < test + valid], [2, 1], 0)
+            splits = np.select([hashes < test_fraction, hashes < held_out], [2, 1], 0)
         else:
             splits = self._splits.copy()
             if not (splits == 1).any():
-                splits[(splits == 0) & (hashes < valid)] = 1
+                splits[(splits == 0) & (hashes < valid_fraction)] = 1
         rows = {name: np.flatnonzero(splits == at) for at, name in enumerate(SPLITS)}
         for name in ("valid", "test"):
             if shared := int(np.isin(hashes[rows[name]], hashes[rows["train"]]).sum()):
@@ -198,7 +200,8 @@ class LabelledSequences(BatchedDataset):
     """The given `rows` of a label table, or all, each centred in `window` bases of N.
 
     A batch has `codes` (batch, window), and `targets` with their `mask` (batch, outputs). Classes are
-    one-hot. With a `seed` the samples are shuffled anew each epoch, and any sample number is valid.
+    one-hot. With a `seed` the samples are shuffled anew each epoch, any sample number is valid, and
+    `reverse_complement` flips half of them.
     """
 
     def __init__(
@@ -210,6 +213,8 @@ class LabelledSequences(BatchedDataset):
         seed: int | None = None,
         reverse_complement: bool = False,
     ) -> None:
+        if reverse_complement and seed is None:
+            raise InputError("reverse_complement flips sequences at random, so it needs a seed")
         self._labels, self._flips = labels, reverse_complement
         self._rows = np.arange(len(labels)) if rows is None else np.asarray(rows, np.int64)
         self._window = labels.length if window is None else window

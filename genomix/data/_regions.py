@@ -91,7 +91,7 @@ def read_regions(path: FilePath, genome: Genome, *, skip_unknown: bool = False) 
             interval(cells, None, path, line)
             unknown[cells[0]] = line
             continue
-        chrom = genome.resolve(cells[0], path, line)
+        chrom = genome.resolve(cells[0], path=path, line=line)
         start, end = interval(cells, genome.lengths[chrom], path, line)
         name = cells[3] if len(cells) > 3 and cells[3] != "." else ""
         strand = cells[5] if len(cells) > 5 and cells[5] in ("+", "-") else "."

@@ -30,7 +30,7 @@ def _bases(regions: Iterable[Region]) -> int:
     return sum(region.end - region.start for region in regions)
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class Splits:
     """The regions for training, validation and testing."""
 
@@ -159,7 +159,7 @@ def make_splits(
     if not chosen["train"]:
         raise InputError("nothing is left to train on", regions, remedy="Hold out less, or give more regions")
 
-    splits = Splits(tuple(chosen["train"]), tuple(chosen["valid"]), tuple(chosen["test"]), genome.lengths)
+    splits = Splits(**{split: tuple(chosen[split]) for split in SPLITS}, _lengths=genome.lengths)
     for split, names in splits.describe().items():
         how = ", chosen automatically" if split in automatic else ""
         _log.info(

@@ -212,7 +212,7 @@ class Targets:
         """Whether each track has data on a chromosome."""
         return self._measured[self.genome.resolve(chrom)].copy()
 
-    def fetch(self, chrom: str, start: int, bins: int) -> np.ndarray:
+    def fetch(self, chrom: str, start: int, *, bins: int) -> np.ndarray:
         """`(tracks, bins)` values in original units from `start` on, with 0 beyond the ends."""
         if start % self._step:
             raise ValueError(f"these targets are cached in bins, so start must be a multiple of {self._step}")

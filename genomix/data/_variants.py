@@ -40,10 +40,11 @@ class Variant(NamedTuple):
 class Variants:
     """A VCF file's scorable alleles, read in input order each time that this is iterated.
 
-    During a pass, `records` counts the data lines and `skipped` the other alleles by reason.
+    During a pass, `records` counts the data lines and `skipped` the other alleles by reason. A REF that
+    differs from the genome is an error, unless `skip_mismatches`.
     """
 
-    def __init__(self, path: FilePath, genome: Genome, skip_mismatches: bool) -> None:
+    def __init__(self, path: FilePath, genome: Genome, *, skip_mismatches: bool = False) -> None:
         self._path, self._genome, self._skip_mismatches = path, genome, skip_mismatches
         self.records = 0
         self.skipped: Counter[str] = Counter()
@@ -90,7 +91,8 @@ class Variants:
             raise InputError(
                 f"too few columns: {len(cells)} of {columns}", path, line, "Is the file cut short?"
             )
-        chrom, pos = genome.resolve(cells[0], path, line), whole_number(cells[1], "POS", path, line)
+        chrom = genome.resolve(cells[0], path=path, line=line)
+        pos = whole_number(cells[1], "POS", path, line)
         ref, alts = cells[3].upper(), [alt.strip() for alt in cells[4].upper().split(",")]
         if pos < 1:
             raise InputError(f"POS {pos} is before the first base", path, line, "VCF positions count from 1")
@@ -138,11 +140,3 @@ def _cells(text: str, columns: int) -> list[str]:
 def _invalid_allele(column: str, allele: str, path: FilePath, line: int) -> InputError:
     remedy = "VCF writes an indel with the base before it, like TTGT and T" if allele in ("", "-") else None
     return InputError(f"invalid {column} {shown(allele)}", path, line, remedy)
-
-
-def read_variants(path: FilePath, genome: Genome, *, skip_mismatches: bool = False) -> Variants:
-    """Stream a VCF file as one `Variant` per scorable ALT; the result's `skipped` counts the others.
-
-    A REF that differs from the genome is an error, unless `skip_mismatches`.
-    """
-    return Variants(path, genome, skip_mismatches)

@@ -93,7 +93,7 @@ class _Windows(BatchedDataset):
         for row, (window, shift) in enumerate(zip(windows, sequence_shifts, strict=True)):
             start = window.start - self._margin + shift
             codes[row] = self._genome.fetch(window.chrom, start, start + self._window)
-            values[row] = self._targets.fetch(window.chrom, window.start, shape[2])
+            values[row] = self._targets.fetch(window.chrom, window.start, bins=shape[2])
             mask[row] = self._targets.measured(window.chrom)[:, None] & self._counted_bins(window)
         values *= mask
         return {"codes": codes, "targets": self._transform.forward(values), "mask": mask}

@@ -6,8 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from genomix.data import Gene, Genome, Variant
+from genomix.data import Genome
 from genomix.data._encoding import encode
+from genomix.data._genes import Gene
+from genomix.data._variants import Variant
 from genomix.models import Metadata
 
 _RECORD_SHIFT = 40  # Puts all records on one axis, far apart, so that a batch needs a single search.

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 _BACKWARD_COST = 8  # Backward keeps about this many times the largest activation.
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class Explanation:
     """How the sum of `tracks` over `target`, which is `total` for the genome as it is, depends on `region`.
 
@@ -142,7 +142,7 @@ class Explainer:
         if method not in ("ism", "gradient"):
             raise InputError(f"unknown method {shown(method)}", remedy="Use ism or gradient")
         self.runner, self.model, self.method = runner, runner.model, method
-        self.summed = TrackSum(self.model, tracks)
+        self.summed = TrackSum(self.model, tracks=tracks)
         self.readout, self.genome = self.summed._readout, as_genome(fasta)
         self.regions = as_regions(regions, self.genome)
         if self.model.metadata.pooled:
@@ -161,8 +161,16 @@ class Explainer:
                 effects, prediction = np.split(packed, [sequence.size])
                 prediction = prediction.reshape(len(tracks), -1)
                 total = float(prediction[:, window.bins].sum(dtype=np.float64))
-                effects = effects.reshape(sequence.shape)
-                yield Explanation(*window[:3], tracks, total, sequence, effects, prediction)
+                yield Explanation(
+                    region=window.region,
+                    target=window.target,
+                    span=window.span,
+                    tracks=tracks,
+                    total=total,
+                    sequence=sequence,
+                    effects=effects.reshape(sequence.shape),
+                    prediction=prediction,
+                )
                 advance(1)
 
     def _codes(self, window: _Window) -> np.ndarray:

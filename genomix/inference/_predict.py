@@ -26,7 +26,7 @@ from genomix.models import SequenceModel
 _log = logging.getLogger(__name__)
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class Prediction:
     """`values` is (channels, bins) for the bins that `region` touches, the first of which begins at `start`.
 
@@ -93,7 +93,7 @@ def _by_region(blocks: Iterable[Block], regions: Sequence[Region], pooled: bool)
     for index, group in itertools.groupby(runs(), key=lambda run: run[0]):
         _, starts, parts = zip(*group, strict=True)
         values = np.concatenate(parts)
-        yield Prediction(regions[index], starts[0], values[0] if pooled else values.T)
+        yield Prediction(region=regions[index], start=starts[0], values=values[0] if pooled else values.T)
 
 
 def write_predictions(

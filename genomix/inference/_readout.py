@@ -93,7 +93,7 @@ class TrackSum(nn.Module):
     """
 
     def __init__(
-        self, model: SequenceModel, tracks: str | Sequence[str] | None = None, bins: slice | None = None
+        self, model: SequenceModel, *, tracks: str | Sequence[str] | None = None, bins: slice | None = None
     ) -> None:
         super().__init__()
         if not isinstance(bins, slice | None):

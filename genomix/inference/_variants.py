@@ -11,10 +11,11 @@ import torch
 from torch import Tensor
 
 from genomix._errors import InputError
-from genomix.data import Gene, Genome, Variant, read_genes, read_variants
+from genomix.data import Genome
+from genomix.data._genes import Gene, read_genes
 from genomix.data._genome import as_genome
 from genomix.data._text import FilePath, is_pipe, shown
-from genomix.data._variants import MISMATCH
+from genomix.data._variants import MISMATCH, Variant, Variants
 from genomix.inference._alleles import Edit, ExonIndex, as_edit
 from genomix.inference._outputs import table_writer
 from genomix.inference._readout import Readout
@@ -97,11 +98,11 @@ class VariantTable:
 
         self.share = None
         # `counted` is a reader that goes through the whole file, which a shard's scoring pass need not.
-        self.variants = self.counted = read_variants(vcf, self.genome, skip_mismatches=skip_mismatches)
+        self.variants = self.counted = Variants(vcf, self.genome, skip_mismatches=skip_mismatches)
         if not is_pipe(vcf):
             # Reading is quick beside scoring, so a fault on the last line need not cost the whole run.
             self.share = shard.share(sum(1 for _ in self._read()))
-            self.variants = read_variants(vcf, self.genome, skip_mismatches=skip_mismatches)
+            self.variants = Variants(vcf, self.genome, skip_mismatches=skip_mismatches)
         elif shard.parts > 1:
             raise InputError("a pipe cannot be split into shards", vcf, remedy="Save it to a file first")
 

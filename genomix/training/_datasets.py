@@ -100,7 +100,7 @@ def _labelled(data: DataConfig, genome: Genome, most: int | None, bin_size: int,
             data.fasta,
             remedy="Raise model.window",
         )
-    rows = labels.split(valid=data.valid_fraction, test=data.test_fraction)
+    rows = labels.split(valid_fraction=data.valid_fraction, test_fraction=data.test_fraction)
     kind = "signed" if labels.task == "regression" else "peaks"
     column = data.columns[0] if data.columns and labels.task == "classes" else ""  # For `evaluate` to find.
     metadata = Metadata(

@@ -125,7 +125,7 @@ def _labelled(
     if unknown := [name for name in labels.names if name not in known]:
         raise InputError(f"the model has no class {listed(unknown)}", table, remedy=f"It has {listed(known)}")
     if find_column(header, "split", table) is not None:
-        rows = labels.split(valid=0).get(split := split or "test")
+        rows = labels.split(valid_fraction=0).get(split := split or "test")
         if rows is None or not len(rows):
             raise InputError(f"no row has the split {shown(split)}", table)
         logger.info("scoring the %d sequences marked %s", len(rows), split)

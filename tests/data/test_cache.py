@@ -25,7 +25,7 @@ def pausing(path):
 
 _cache.published = pausing
 genome = Genome(fasta)
-print(genome.fetch("chr2").sum(), Targets(track, genome, 400).fetch("chr1", 0, 1).item())
+print(genome.fetch("chr2").sum(), Targets(track, genome, 400).fetch("chr1", 0, bins=1).item())
 """
 
 

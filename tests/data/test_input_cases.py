@@ -8,9 +8,10 @@ import pytest
 from Bio import SeqIO
 
 from genomix import InputError
-from genomix.data import Genome, Targets, read_regions, read_variants
+from genomix.data import Genome, Targets, read_regions
 from genomix.data._encoding import decode
 from genomix.data._target_table import read_target_rows
+from genomix.data._variants import Variants
 
 INPUTS = Path(__file__).parent / "inputs"
 
@@ -25,7 +26,7 @@ def bed(path, genome):
 
 
 def vcf(path, genome):
-    return list(read_variants(path, genome))
+    return list(Variants(path, genome))
 
 
 def targets(path, genome):
@@ -38,7 +39,7 @@ def targets(path, genome):
 
 def bedgraph(path, genome):
     track = Targets([path], genome, 1)
-    return {name: track.fetch(name, 0, length)[0].tolist() for name, length in genome.lengths.items()}
+    return {name: track.fetch(name, 0, bins=length)[0].tolist() for name, length in genome.lengths.items()}
 
 
 def clean_rows(name):

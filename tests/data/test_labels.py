@@ -21,6 +21,8 @@ def test_regression_batch(labels_of):
     assert batch["mask"].tolist() == [[True, False], [True, True]]
     with pytest.raises(InputError, match="b has 6 bases, more than the window of 4"):
         LabelledSequences(labels, window=4)
+    with pytest.raises(InputError, match="needs a seed"):
+        LabelledSequences(labels, reverse_complement=True)
 
 
 @pytest.mark.parametrize(
@@ -76,7 +78,7 @@ def test_hashed_split_keeps_both_strands_of_a_sequence_together(write):
         write("many.fa", "".join(f">s{i}\n{decode(codes)}\n" for i, codes in enumerate(sequences)))
     )
     labels = Labels(write("many.csv", "id,y\n" + "".join(f"s{i},{i}\n" for i in range(1000))), genome)
-    rows = labels.split(valid=0.2, test=0.1)
+    rows = labels.split(valid_fraction=0.2, test_fraction=0.1)
     assert sorted(np.concatenate(list(rows.values()))) == list(range(1000))
     assert 150 < len(rows["valid"]) < 250 and 60 < len(rows["test"]) < 140
     assert all(set(found) == set((found + 500) % 1000) for found in rows.values())

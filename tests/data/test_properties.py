@@ -13,8 +13,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from genomix import InputError
-from genomix.data import Genome, Labels, Targets, _targets, _text, read_genes, read_regions, read_variants
+from genomix.data import Genome, Labels, Targets, _targets, _text, read_regions
 from genomix.data._encoding import decode
+from genomix.data._genes import read_genes
+from genomix.data._variants import Variants
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=60)
 LENGTHS = {"chr1": 400, "chr2": 300, "chr10": 250}
@@ -96,7 +98,7 @@ def test_bedgraph(write, genome, edges, chunk, data):
         saved(data, write, "any.bedgraph", lines) as path,
         mock.patch.object(_targets, "_CHUNK_BASES", chunk),
     ):
-        assert np.array_equal(Targets(path, genome, 1).fetch("chr1", 0, 400)[0], expected)
+        assert np.array_equal(Targets(path, genome, 1).fetch("chr1", 0, bins=400)[0], expected)
 
 
 @seeded
@@ -105,7 +107,7 @@ def test_peaks_and_exons_are_the_union_of_their_rows(write, genome, rows, data):
     expected = {(chrom, base) for chrom, start, end in rows for base in range(start, end)}
     with saved(data, write, "any.bed", ["\t".join(map(str, row)) for row in rows]) as path:
         peaks = Targets(path, genome, 1)
-    assert {(c, base) for c in LENGTHS for base in np.flatnonzero(peaks.fetch(c, 0, 400))} == expected
+    assert {(c, base) for c in LENGTHS for base in np.flatnonzero(peaks.fetch(c, 0, bins=400))} == expected
     lines = [f'{chrom}\t.\texon\t{start + 1}\t{end}\t.\t-\t.\tgene_id "g";' for chrom, start, end in rows]
     with saved(data, write, "any.gtf", lines) as path:
         genes = read_genes(path, genome)
@@ -126,7 +128,7 @@ def test_vcf_alleles_are_yielded_or_counted(write, genome, sites, spell, data):
         scorable = [alt for alt in map(str.upper, alleles) if alt.isalpha() and alt != ref]
         expected += [(chrom, start + 1, "v", ref, alt) for alt in scorable]
     with saved(data, write, "any.vcf", lines) as path:
-        variants = read_variants(path, genome)
+        variants = Variants(path, genome)
         assert list(variants) == list(variants) == expected
     assert variants.records == len(sites)
     assert len(expected) + variants.skipped.total() == sum(len(alleles) for _, alleles in sites)
@@ -159,7 +161,7 @@ READERS = {
     "bed/bed6.bed": read_regions,
     "bed/gzip.bed.gz": read_regions,
     "bedgraph/clean.bedgraph": lambda path, genome: Targets(path, genome, 8).tracks,
-    "vcf/clean.vcf": lambda path, genome: [*read_variants(path, genome), "end"],
+    "vcf/clean.vcf": lambda path, genome: [*Variants(path, genome), "end"],
     "table.tsv": lambda path, genome: Targets(path, genome, 8).tracks,
     "labels.tsv": lambda path, genome: Labels(path, genome).split(),
     "genes.gtf": read_genes,

@@ -1,7 +1,8 @@
 import pytest
 
 from genomix import InputError
-from genomix.data import Gene, Region, read_genes, read_regions
+from genomix.data import Region, read_regions
+from genomix.data._genes import Gene, read_genes
 from genomix.data._regions import parse_region
 
 

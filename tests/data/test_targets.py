@@ -34,9 +34,9 @@ def test_every_statistic_scales_bins_soft_clips_and_clips(
     bins = np.pad(VALUES, (32, 48)).reshape(15, 32)
     binned = np.array([stat(0.5 * bins) for stat in STATS.values()])
     expected = np.minimum(np.where(binned > 4, 3 + np.sqrt(np.maximum(binned - 3, 0)), binned), 20)
-    found = TrackTransform(targets.tracks, 32).forward(targets.fetch("chr1", -32, 15))
+    found = TrackTransform(targets.tracks, 32).forward(targets.fetch("chr1", -32, bins=15))
     np.testing.assert_allclose(found, expected, rtol=1e-5)
-    assert not targets.fetch("chr1", -640, 3).any() and not targets.fetch("chr1", 640, 3).any()
+    assert not targets.fetch("chr1", -640, bins=3).any() and not targets.fetch("chr1", 640, bins=3).any()
 
 
 @pytest.mark.parametrize("form", [np.float32, torch.Tensor])
@@ -97,7 +97,7 @@ def test_nan_is_no_data(genome, write, write_bigwig):
         write_bigwig("nan.bw", {"chr1": np.where(RAMP < 4, np.nan, 1)}),
         write("gap.bg", "chr1\t0\t4\tnan\nchr1\t4\t8\t1\n"),
     ]
-    assert Targets(files, genome, 8).fetch("chr1", 0, 1).tolist() == [[4], [4]]
+    assert Targets(files, genome, 8).fetch("chr1", 0, bins=1).tolist() == [[4], [4]]
 
 
 @pytest.mark.parametrize("per_base_gb", [0, 1])
@@ -109,7 +109,7 @@ def test_kinds_follow_from_the_files(genome, write, caplog, per_base_gb):
     table = write("kinds.csv", "identifier,file,sum_stat,kind\n" + rows)
     targets = Targets(table, genome, 8, per_base_gb=per_base_gb)
     assert [track.kind for track in targets.tracks] == ["counts", "signed", "signed", "peaks"]
-    assert targets.fetch("chr1", 0, 2).tolist() == [[2, 0], [-8, 0], [-1, 1], [0, 1]]
+    assert targets.fetch("chr1", 0, bins=2).tolist() == [[2, 0], [-8, 0], [-1, 1], [0, 1]]
     assert "a: no value is positive" in caplog.text
     with pytest.raises(InputError, match="both negative and positive"):
         Targets(write("kinds.csv", "identifier,file,kind\na,mixed.bg,counts\n"), genome, 8)
@@ -120,7 +120,7 @@ def test_bed_with_a_numeric_fourth_column_needs_its_kind(genome, write):
     with pytest.raises(InputError, match="values or peak names"):
         Targets(path, genome, 8)
     table = write("depth.csv", "identifier,file,kind\na,depth.bed,counts\nb,depth.bed,peaks\n")
-    assert Targets(table, genome, 8).fetch("chr1", 0, 1).tolist() == [[28], [1]]
+    assert Targets(table, genome, 8).fetch("chr1", 0, bins=1).tolist() == [[28], [1]]
 
 
 def test_listed_files_are_paired_by_name(genome, write):
@@ -181,7 +181,7 @@ def test_a_models_tracks_choose_rows_and_transforms(genome, inputs):
     model = [Track("rna-", sum_stat="max", partner="rna+"), Track("other"), Track("open", scale=5)]
     targets = Targets(table, genome, 400, tracks=model)
     assert targets.tracks == (model[0], model[2])
-    assert targets.fetch("chr1", 0, 1).tolist() == [[6], [132.5]]
+    assert targets.fetch("chr1", 0, bins=1).tolist() == [[6], [132.5]]
     with pytest.raises(InputError, match="none of open, rna"):
         Targets(table, genome, 400, tracks=model[1:2])
 
@@ -198,7 +198,7 @@ def test_caching_holds_one_track_at_a_time(write):
     for count in (10, 100):
         files = [write(f"wide{number}.bg", f"a\t0\t100000\t{number + 1}\n") for number in range(count)]
         tracemalloc.start()
-        assert Targets(files, genome, 1).fetch("a", 99_999, 1)[-1] == count
+        assert Targets(files, genome, 1).fetch("a", 99_999, bins=1)[-1] == count
         peaks[count] = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
     assert peaks[100] < 1.5 * peaks[10]

@@ -1,14 +1,14 @@
 import pytest
 
 from genomix import InputError
-from genomix.data import Variant, read_variants
+from genomix.data._variants import Variant, Variants
 
 HEADER = "#CHROM\tPOS\tID\tREF\tALT\n"
 
 
 def test_unscorable_alleles_are_counted_by_reason(genome, write):
     text = HEADER + "chr1\t1\t.\tC\t*,<DEL>,C[chr2:5[,.C,N,c,t\nchr1\t1\t.\tC\t.\n"
-    variants = read_variants(write("odd.vcf", text), genome)
+    variants = Variants(write("odd.vcf", text), genome)
     assert list(variants) == [Variant("chr1", 1, ".", "C", "T")]
     assert variants.skipped == {
         "overlapping deletion (*)": 1,
@@ -21,17 +21,17 @@ def test_unscorable_alleles_are_counted_by_reason(genome, write):
 
 
 def test_mismatches_can_be_skipped(genome, inputs):
-    variants = read_variants(inputs / "vcf/wrong_ref.vcf", genome, skip_mismatches=True)
+    variants = Variants(inputs / "vcf/wrong_ref.vcf", genome, skip_mismatches=True)
     assert len(list(variants)) == 6 and variants.skipped == {"REF mismatch": 1}
 
 
 def test_alleles_come_before_the_rest_is_read(genome, inputs):
-    alleles = iter(read_variants(inputs / "vcf/cut_line.vcf", genome))
+    alleles = iter(Variants(inputs / "vcf/cut_line.vcf", genome))
     assert next(alleles).id == "v1"
 
 
 def test_no_records_is_no_error(genome, write):
-    assert list(read_variants(write("none.vcf", HEADER), genome)) == []
+    assert list(Variants(write("none.vcf", HEADER), genome)) == []
 
 
 @pytest.mark.parametrize(
@@ -48,4 +48,4 @@ def test_no_records_is_no_error(genome, write):
 )
 def test_faults(genome, write, text, cause):
     with pytest.raises(InputError, match=cause):
-        list(read_variants(write("fault.vcf", text), genome))
+        list(Variants(write("fault.vcf", text), genome))

@@ -75,7 +75,7 @@ def test_gradients_match_finite_differences_for_each_region_of_a_batch(fasta):
         model, fasta, ["c:101-104", "c:499-510", "c:1-3"], tracks="tss+", method="gradient", batch_size=2
     ):
         start, sequence, bins = window_of(found)
-        x, summed = one_hot(sequence).double()[None], TrackSum(model, "tss+", bins)
+        x, summed = one_hot(sequence).double()[None], TrackSum(model, tracks="tss+", bins=bins)
         for base in range(4):
             step = torch.zeros_like(x)
             place = found.region.start - start + 2

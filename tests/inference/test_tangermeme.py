@@ -31,7 +31,9 @@ SEQUENCE = random_dna(WINDOW)
 
 def test_predict_gives_the_sum_in_original_units():
     model = random_model()
-    summed = pickle.loads(pickle.dumps(copy.deepcopy(TrackSum(model, ["tss+", "open"], slice(3, 9)))))
+    summed = pickle.loads(
+        pickle.dumps(copy.deepcopy(TrackSum(model, tracks=["tss+", "open"], bins=slice(3, 9))))
+    )
     found = predict(summed, one_hot(SEQUENCE)[None], device="cpu")
     assert found.shape == (1, 1)
     assert found.item() == pytest.approx(by_definition(model, SEQUENCE)[:2, 3:9].sum(), rel=1e-5)
@@ -42,7 +44,7 @@ def test_mutagenesis_equals_tangermemes(tmp_path):
     model, fasta = random_model(), write_fasta(tmp_path / "g.fa", {"c": SEQUENCE})
     (ours,) = explain(model, fasta, "c:105-152", tracks="tss+")
     assert ours.span.start == CROP * BIN
-    summed = TrackSum(model, "tss+", slice(104 // BIN - CROP, 152 // BIN - CROP))
+    summed = TrackSum(model, tracks="tss+", bins=slice(104 // BIN - CROP, 152 // BIN - CROP))
     x = one_hot(SEQUENCE)[None]
     theirs = saturation_mutagenesis(summed, x, start=104, end=152, target=0, hypothetical=True, device="cpu")
     assert theirs.abs().max() > 0.01
@@ -58,7 +60,7 @@ def test_deeplift_converges_without_attention(make):
     model = make()
     length, tracks = model.metadata.window, ["bend"] if model.metadata.pooled else None
     x, references = (one_hot(torch.randint(4, shape)) for shape in ((2, length), (2, 3, length)))
-    summed = TrackSum(model, tracks)
+    summed = TrackSum(model, tracks=tracks)
     with use_backend(model, "reference"):
         attributions = deep_lift_shap(summed, x, references=references, device="cpu")
     with torch.no_grad():

@@ -93,7 +93,7 @@ def randomised(layer: nn.Module) -> nn.Module:
     """Fresh norms are ones and zeros, which would hide a misplaced parameter."""
     with torch.no_grad():
         for name, parameter in layer.named_parameters():
-            if "norms" in name or name.endswith("bias"):
+            if "norm" in name or name.endswith("bias"):
                 parameter.add_(0.2 * torch.randn_like(parameter))
     return layer
 

@@ -53,8 +53,8 @@ def presets() -> Iterator[Workload]:
         if not OmegaConf.missing_keys(OmegaConf.load(file)):  # The others wait for a user's class or file.
             ((_, config),) = compose_runs([f"model={file.stem}"], False, None)
             settings = {key: value for key, value in config["model"].items() if key not in _NOT_ARCHITECTURE}
-            # Attention launches none of our kernels, and holds most of a large model's weights.
-            settings["attention_layers"] = 0
+            # Attention layers all launch the same kernels, and hold most of a large model's weights.
+            settings["attention_layers"] = min(settings["attention_layers"], 1)
             trunk = Backbone(**settings)
             yield Workload(trunk, _dna(_POSITIONS * trunk.bin_size))
 
@@ -115,6 +115,7 @@ def one_of_every_kernel(capabilities: Sequence[int], precisions: Sequence[str]) 
     """The first variant of each source file on each architecture that can launch it."""
     first: dict[tuple[str, str], jit.Variant] = {}
     workloads = [workload._replace(any_input=False) for workload in benchmark_layers()]
+    workloads.append(Workload(Backbone(bin_size=2, tower_layers=0, attention_layers=1), _dna(_POSITIONS)))
     # Some kernels serve only fp32, and on Hopper some only the portable backend.
     for backend in ("fused", "portable"):
         for variant in launched(workloads, capabilities, [*precisions, "fp32"], backend):

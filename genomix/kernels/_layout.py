@@ -28,8 +28,6 @@ def relayout(
         "stream/relayout",
         Source=source.dtype,
         Destination=target.dtype,
-        kSourceChannelsLast=source.stride(1) == 1,
-        kDestinationChannelsLast=target.stride(1) == 1,
         kAdds=addend is not None,
         kChannels=tile_channels,
     ).launch(

@@ -6,11 +6,10 @@ import torch
 from torch import Tensor
 
 from genomix.kernels._catalog import ceil_div, empty, kernel, row_stride
-from genomix.kernels._strip import THREADS, lanes_spanning, strip_grid
+from genomix.kernels._strip import THREADS, lanes_sharing, lanes_spanning, strip_grid
 from genomix.kernels._sum_partials import Partials, sum_partials
 
 MAX_NORM_CHANNELS = 2048  # one block spans a row, and sm90/conv.cu holds this many gammas
-_COLUMN_LANES = 8  # for per-channel statistics, where a block need not span a row
 
 
 class Normalised(NamedTuple):
@@ -23,13 +22,14 @@ class Normalised(NamedTuple):
     epsilon: float
     window: bool
     activation: str
+    pool: int = 1  # so many neighbouring rows count as their mean; only for a batch norm
 
     def as_matrix(self) -> tuple[int, int, int]:
         """Rows, columns and stride of the view in which each row has its own moments."""
         batch, length, channels = self.rows.shape
         if self.window:
             return batch, length * channels, length * channels
-        return batch * length, channels, row_stride(self.rows)
+        return batch * length // self.pool, channels, row_stride(self.rows)
 
 
 def row_moments(rows: Tensor, moments: Tensor) -> None:
@@ -66,7 +66,8 @@ def pool_pairs(parts: Tensor, pooled: Tensor, weight: float, *, moments: bool) -
 
 
 def norm_activate(source: Normalised, operand: torch.dtype) -> Tensor:
-    output = empty(*source.rows.shape, dtype=operand)
+    batch, length, channels = source.rows.shape
+    output = empty(batch, length // source.pool, channels, dtype=operand)
     rows, columns, stride = source.as_matrix()
     lanes = THREADS if source.window else lanes_spanning(columns)
     kernel(
@@ -76,6 +77,7 @@ def norm_activate(source: Normalised, operand: torch.dtype) -> Tensor:
         Parameter=source.gamma.dtype,
         Activation=source.activation,
         kLanes=lanes,
+        kPool=source.pool,
     ).launch(
         strip_grid(rows, columns, lanes, 16),
         input=source.rows,
@@ -91,15 +93,16 @@ def norm_activate(source: Normalised, operand: torch.dtype) -> Tensor:
     return output
 
 
-def _column_sums(rows: Tensor) -> Tensor:
+def _column_sums(rows: Tensor, pool: int) -> Tensor:
     batch, length, channels = rows.shape
-    grid = strip_grid(batch * length, channels, _COLUMN_LANES, 4)
+    lanes = lanes_sharing(channels)
+    grid = strip_grid(batch * length // pool, channels, lanes, 4)
     partials = empty(grid[1], 2 * channels)
-    kernel("stream/column_moments", Input=rows.dtype, kLanes=_COLUMN_LANES).launch(
+    kernel("stream/column_moments", Input=rows.dtype, kLanes=lanes, kPool=pool).launch(
         grid,
         input=rows,
         partials=partials,
-        rows=batch * length,
+        rows=batch * length // pool,
         columns=channels,
         input_stride=row_stride(rows),
     )
@@ -109,7 +112,13 @@ def _column_sums(rows: Tensor) -> Tensor:
 
 
 def fold_batch_norm(
-    rows: Tensor, gamma: Tensor, beta: Tensor, epsilon: float, known: Tensor | None, moments: Tensor
+    rows: Tensor,
+    gamma: Tensor,
+    beta: Tensor,
+    epsilon: float,
+    known: Tensor | None,
+    moments: Tensor,
+    pool: int = 1,
 ) -> tuple[Tensor, Tensor]:
     """A batch norm's scale and shift. It fills `moments`, measuring the channels past those in `known`."""
     batch, length, channels = rows.shape
@@ -120,14 +129,14 @@ def fold_batch_norm(
         gamma=gamma,
         beta=beta,
         known=known,
-        sums=_column_sums(rows[:, :, known_channels:]) if known_channels < channels else None,
+        sums=_column_sums(rows[:, :, known_channels:], pool) if known_channels < channels else None,
         first_row=rows,
         moments=moments,
         scale=scale,
         shift=shift,
         channels=channels,
         known_channels=known_channels,
-        rows=batch * length,
+        rows=batch * length // pool,
         epsilon=epsilon,
     )
     return scale, shift

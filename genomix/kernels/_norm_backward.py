@@ -8,10 +8,8 @@ from torch import Tensor
 
 from genomix.kernels._catalog import empty, kernel
 from genomix.kernels._norm import Normalised, pool_pairs
-from genomix.kernels._strip import THREADS, lanes_spanning, strip_grid
+from genomix.kernels._strip import THREADS, lanes_sharing, lanes_spanning, strip_grid
 from genomix.kernels._sum_partials import Partials, sum_partials
-
-_BATCH_NORM_LANES = 16  # a block need not span a row
 
 
 class Outputs(NamedTuple):
@@ -26,9 +24,7 @@ class Outputs(NamedTuple):
 class _Launcher:
     def __init__(self, source: Normalised, gradient: Tensor, operand: torch.dtype, batch_norm: bool) -> None:
         rows, self.columns, stride = source.as_matrix()
-        lanes = (
-            _BATCH_NORM_LANES if batch_norm else THREADS if source.window else lanes_spanning(self.columns)
-        )
+        lanes = THREADS if source.window else (lanes_sharing if batch_norm else lanes_spanning)(self.columns)
         self.grid = strip_grid(rows, self.columns, lanes, 2)
         self._constants = {
             "Stream": source.rows.dtype,
@@ -37,6 +33,7 @@ class _Launcher:
             "Parameter": source.gamma.dtype,
             "Activation": source.activation,
             "kLanes": lanes,
+            "kPool": source.pool,
             "kBatchNorm": batch_norm,
         }
         self._arguments = {
@@ -92,7 +89,11 @@ def batch_norm_backward(
     measured: bool,
     parameters: bool,
 ) -> list[Partials | None]:
-    """As `layer_norm_backward`. `measured` says that the moments came from the batch itself."""
+    """As `layer_norm_backward`. `measured` says that the moments came from the batch itself.
+
+    The second pass could ride on the next norm's first, but its small correction would then be lost in
+    rounding a 16-bit total, which doubles the error of a bias's gradient.
+    """
     launch = _Launcher(source, gradient, operand, batch_norm=True)
     partials = launch.new_partials() if parameters or measured else {}
     if not measured:

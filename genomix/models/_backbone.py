@@ -8,8 +8,10 @@ from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from genomix._errors import InputError
-from genomix.models._attention import TransformerLayer, rotations
+from genomix.models._attention import TransformerLayer
 from genomix.models._stages import PoolingStage, Stem, TowerStage
+from genomix.nn._norms import LayerNorm
+from genomix.nn._rotary import rotations
 
 
 def _prime_factors(number: int) -> list[int]:
@@ -91,7 +93,7 @@ class Backbone(nn.Module):
         self.attention = nn.ModuleList(
             TransformerLayer(wide, attention_heads, head_width, dropout) for _ in range(attention_layers)
         )
-        self.norm = nn.LayerNorm(wide)
+        self.norm = LayerNorm(wide)
         self.pointwise = nn.Linear(wide, features)
         self.activation = nn.GELU()
 

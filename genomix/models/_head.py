@@ -42,7 +42,8 @@ class Head(nn.Module):
         weight, bias, spread = self.linear.weight[tracks], self.linear.bias[tracks], self.spread[tracks]
         precise = torch.promote_types(weight.dtype, torch.float32)
         if len(weight) > _MOST_FLOAT32_OUTPUTS:
-            product = F.linear(features, weight)
+            # cuBLAS has its fast kernels only for multiples of 8.
+            product = F.linear(features, F.pad(weight, (0, 0, 0, -len(weight) % 8)))[..., : len(weight)]
         else:
             with torch.autocast(features.device.type, enabled=False):
                 product = F.linear(features.to(precise), weight.to(precise))

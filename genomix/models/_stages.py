@@ -7,22 +7,7 @@ output position `i` depends on input positions `[(i - reach) * stride, (i + reac
 from torch import Tensor, nn
 
 from genomix.nn import Conv1d, DepthwiseSeparableBlock, DilatedResidualTower
-
-
-def _on_rows(layer: nn.Module, x: Tensor) -> Tensor:
-    """Apply `layer` to (batch * length, channels), the one shape in which BatchNorm1d keeps channels last."""
-    return layer(x.mT.flatten(0, 1)).unflatten(0, (x.shape[0], x.shape[2])).mT
-
-
-class MeanPool(nn.Module):
-    """`nn.AvgPool1d(size)` that keeps channels last."""
-
-    def __init__(self, size: int) -> None:
-        super().__init__()
-        self.size = size
-
-    def forward(self, x: Tensor) -> Tensor:
-        return x.mT.unflatten(1, (x.shape[2] // self.size, self.size)).mean(2).mT
+from genomix.nn._norms import PooledBatchNorm
 
 
 class Stem(nn.Module):
@@ -32,12 +17,10 @@ class Stem(nn.Module):
         super().__init__()
         self.stride, self.reach = 1, kernel_size // 2
         self.conv = Conv1d(4, width, kernel_size, padding=self.reach, activation=None if norm else "gelu")
-        self.norm = nn.BatchNorm1d(width) if norm else None
-        self.activation = nn.GELU() if norm else nn.Identity()
+        self.norm = PooledBatchNorm(width, gelu=True) if norm else nn.Identity()
 
     def forward(self, x: Tensor) -> Tensor:
-        x = self.conv(x)
-        return self.activation(x if self.norm is None else _on_rows(self.norm, x))
+        return self.norm(self.conv(x))
 
 
 class PoolingStage(nn.Module):
@@ -46,13 +29,12 @@ class PoolingStage(nn.Module):
     def __init__(self, before: int, width: int, stride: int, kernel_size: int, expansion: int) -> None:
         super().__init__()
         self.stride, self.reach = stride, kernel_size // 2
-        self.pool = MeanPool(stride)
-        self.norm = nn.BatchNorm1d(before)
+        self.norm = PooledBatchNorm(before, stride)
         self.widen = nn.Identity() if before == width else nn.Linear(before, width)
         self.block = DepthwiseSeparableBlock(width, expansion * width, kernel_size)
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.block(self.widen(_on_rows(self.norm, self.pool(x)).mT).mT)
+        return self.block(self.widen(self.norm(x).mT).mT)
 
 
 class TowerStage(nn.Module):

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from genomix.nn._backend import FusedLayer, as_residual
 from genomix.nn._checks import beyond_limits, check_odd, check_positive, check_sequence
+from genomix.nn._statistics import check_count, running_moments, unsupported_norms, update_running_statistics
 from genomix.ops._dense_block import dense_block
 
 
@@ -56,12 +57,9 @@ class DenseBlock(FusedLayer):
         return f"backend={self.backend!r}"
 
     def _unsupported(self) -> str | None:
-        if any(
-            n.training != self.norms[0].training or n.momentum is None or not n.track_running_stats
-            for n in self.norms
-        ):
-            return "its batch norms are not all in one mode, with a momentum and running statistics"
-        return beyond_limits(in_channels=(self.in_channels, 8, 8192), growth_rate=(self.growth_rate, 8, 8192))
+        return unsupported_norms(self.norms) or beyond_limits(
+            in_channels=(self.in_channels, 8, 8192), growth_rate=(self.growth_rate, 8, 8192)
+        )
 
     def forward(self, x: Tensor) -> Tensor:
         check_sequence(self, x, self.in_channels)
@@ -75,34 +73,16 @@ class DenseBlock(FusedLayer):
 
     def _fused(self, x: Tensor) -> Tensor:
         measured, count = self.norms[0].training, x.shape[0] * x.shape[2]
-        if measured and count == 1:
-            raise ValueError(
-                f"BatchNorm needs more than one value a channel in training, but got {tuple(x.shape)}"
-            )
+        check_count(self.norms[0], count, x)
         parameters = []
         for norm, conv in zip(self.norms, self.convs, strict=True):
             parameters += [norm.weight, norm.bias, conv.weight, conv.bias]
         if not measured:
-            parameters += [torch.stack([n.running_mean, n.running_var], dim=1).float() for n in self.norms]
+            parameters += map(running_moments, self.norms)
         dilations, epsilons = [conv.dilation[0] for conv in self.convs], [norm.eps for norm in self.norms]
         output, *moments = dense_block(
             as_residual(x), parameters, dilations, epsilons, measured, *self._operand_settings(x)
         )
         if measured:
-            self._update_running_statistics(moments[-1], count)
+            update_running_statistics(self.norms, moments[-1], count)
         return output
-
-    def _update_running_statistics(self, moments: Tensor, count: int) -> None:
-        """`moments` are the last layer's; every other layer's channels are a prefix of them."""
-        torch._foreach_add_([norm.num_batches_tracked for norm in self.norms], 1)
-        if count == 0:
-            return
-        mean, variance = moments.unbind(1)
-        batch = (
-            torch.stack([mean, variance * (count / (count - 1))])
-            .to(self.norms[0].running_mean.dtype)
-            .unbind()
-        )
-        running = [statistic for norm in self.norms for statistic in (norm.running_mean, norm.running_var)]
-        latest = [statistic[: norm.num_features] for norm in self.norms for statistic in batch]
-        torch._foreach_lerp_(running, latest, [norm.momentum for norm in self.norms for _ in batch])

@@ -69,7 +69,7 @@ class GemvFold(FusedLayer):
             return x @ (reduction @ weight) + (0 if bias is None else reduction @ bias)
         vectors = [vector for vector in (bias, reduction) if vector is not None]
         autocast = autocast_type(x)
-        rows = x if x.dim() == 2 else x.reshape(-1, self.in_features)
+        rows = x if x.dim() == 2 else x.contiguous().view(-1, self.in_features)
         output = gemv_fold(rows, [weight, *vectors], bias is not None, float(gain))[0]
         output = output if x.dim() == 2 else output.view(x.shape[:-1])
         return output if autocast is None else output.to(autocast)

@@ -111,7 +111,9 @@ class Operator:
 
 
 def _register(name: str, arguments: str, real: Callable[..., Any], fake: Callable[..., Any]) -> Any:
-    _library.define(f"{name}({arguments}) -> Tensor[]", tags=(torch.Tag.needs_exact_strides,))
+    _library.define(
+        f"{name}({arguments.removesuffix(', ')}) -> Tensor[]", tags=(torch.Tag.needs_exact_strides,)
+    )
     _library.impl(name, real, "CompositeExplicitAutograd")
     # Autograd is _Differentiable's job; its fallback for operators that lack it would only cost time.
     _library.impl(name, torch.library.fallthrough_kernel, "Autograd")

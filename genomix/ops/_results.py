@@ -14,7 +14,7 @@ Gradients = Sequence[Tensor | None]
 def empty_in_layout_of(x: Tensor, shape: Sequence[int] | None = None) -> Tensor:
     """Tensors come back as they went in: channels last, or else contiguous."""
     shape = x.shape if shape is None else shape
-    if x.dim() > 1 and x.stride(-2) == 1:
+    if x.dim() > 1 and x.stride(-2) == 1 and x.stride(-1) != 1:  # Both are 1 if contiguous at length 1.
         return x.new_empty_strided(shape, (shape[-2] * shape[-1], 1, shape[-2])[-x.dim() :])
     return x.new_empty(shape)
 

@@ -47,7 +47,7 @@ def _forward(
     pointwise, filter, projection, fits = _plan(x, parameters, portable)
     source, output = to_operand(x, precision), empty(*x.mT.shape, dtype=x.dtype)
     # Rather than transpose x a second time, for the residual, add it while transposing the output.
-    adds_last = x.dtype != operand and x.stride() == empty(*x.shape).stride() and x.stride(1) != 1
+    adds_last = x.dtype != operand and x.stride() == empty(*x.shape).stride()
     residual = None if adds_last else source.rows if x.dtype == operand else to_rows(x, x.dtype)
     if fits:
         packings = [

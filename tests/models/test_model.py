@@ -6,8 +6,9 @@ from genomix import InputError
 from genomix.cli._compose import compose_runs
 from genomix.data import Track, one_hot
 from genomix.models import Backbone, Metadata, SequenceModel
-from genomix.models._attention import TransformerLayer, rotations
+from genomix.models._attention import TransformerLayer
 from genomix.nn import DepthwiseSeparableBlock, DilatedResidualTower
+from genomix.nn._rotary import rotations
 
 SMALL = {"widths": [8, 8, 16], "tower_layers": 2, "attention_layers": 0, "features": 8}
 TRACKS = (Track("c"), Track("s", kind="signed"), Track("p", kind="peaks"))

@@ -4,6 +4,7 @@ import torch
 
 from benchmarks.accuracy import MODES, channels_last, compare, randomised
 from genomix.nn import Conv1d, DenseBlock, DepthwiseSeparableBlock, DilatedResidualTower, GemvFold
+from tests.nn import kinks
 
 # Both raise rather than fall back, so a passing test has run the kernels.
 PATHS = ["fused", "portable"]
@@ -34,6 +35,8 @@ def prepared(build, shape, mode="bf16", layout="last", seed=0):
 
 def assert_accurate(layer, x, mode="bf16", backend="fused", **options):
     comparisons = compare(layer, x, MODES[mode], backend, **options)
+    if isinstance(layer, DenseBlock) and "x.grad" in comparisons:
+        comparisons |= kinks.compare_gradients(layer, x, MODES[mode], backend)
     failures = [f"{name}: {found}" for name, found in comparisons.items() if not found.passes]
     assert not failures, "; ".join(failures)
 

@@ -12,6 +12,7 @@ from genomix import jit
 from genomix.nn import DilatedResidualTower
 from tests.nn.gpu_checks import LAYERS, PATHS, prepared
 from tests.nn.test_accuracy_gpu import DRAWS, drawn_case
+from tests.nn.test_model_parts_gpu import PARTS, drawn_part
 
 
 def run(cases):
@@ -27,6 +28,7 @@ def memcheck():
     settings = ("bf16", "last"), ("fp32", "first"), ("autocast", "last")
     cases = [(*layer, *setting) for layer in LAYERS.values() for setting in settings]
     run(cases + [drawn_case(kind, seed) for kind, seed in itertools.product(DRAWS, range(8))])
+    run([drawn_part(kind, seed) for kind, seed in itertools.product(PARTS, range(12))])
 
 
 def racecheck():

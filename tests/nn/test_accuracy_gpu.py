@@ -70,9 +70,6 @@ def draw_dense_block(draw):
         block = DenseBlock(*sizes, dilation=dilation)
         for norm in block.norms:
             norm.running_mean.normal_(0, 0.3), norm.running_var.uniform_(0.5, 2)
-            # A value rounded across ReLU's kink changes a gradient by its whole size, and on small
-            # inputs how many do is luck. So here channels lie well to one side; test_every_mode has kinks.
-            norm.bias.data = torch.where(torch.rand(norm.num_features) < 0.6, 12.0, -12.0)
         return block.train(training)
 
     return build, (batch, width, length + 30)

@@ -8,6 +8,7 @@ from torch import nn
 from torch.testing import assert_close
 
 from genomix.nn import Conv1d, DenseBlock, DepthwiseSeparableBlock, DilatedResidualTower, GemvFold
+from genomix.nn._statistics import update_running_statistics
 
 
 @pytest.fixture(autouse=True)
@@ -97,7 +98,9 @@ def test_dense_blocks_running_statistics_on_both_paths():
     output = plain(3 * sample(2, 3, 5) + 1).detach()
     read = output[:, :5]
     # What the kernels hand back: the last layer's means and biased variances.
-    fused._update_running_statistics(torch.stack([read.mean((0, 2)), read.var((0, 2), correction=0)], 1), 10)
+    update_running_statistics(
+        fused.norms, torch.stack([read.mean((0, 2)), read.var((0, 2), correction=0)], 1), 10
+    )
     for layer in plain, fused:
         for norm, width in zip(layer.norms, (3, 5), strict=True):
             assert_close(norm.running_mean, 0.1 * output[:, :width].mean((0, 2)))

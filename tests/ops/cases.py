@@ -26,8 +26,9 @@ class Case(NamedTuple):
         shape.insert(self.channel_axis, self.channels)
         if layout == "strided":
             return torch.zeros([2 * size + 1 for size in shape], dtype=dtype)[1::2, 1::2, 1::2]
-        x = torch.zeros(shape, dtype=dtype)
-        return x.mT.contiguous().mT if layout == "last" else x
+        if layout == "last":
+            return torch.zeros(shape[0], shape[2], shape[1], dtype=dtype).mT
+        return torch.zeros(shape, dtype=dtype)
 
 
 def learnt_fold(_):

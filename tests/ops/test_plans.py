@@ -81,15 +81,12 @@ def test_results_have_the_shape_and_type_of_the_references(case, mode):
 @every_core
 @every_case
 @pytest.mark.parametrize("mode", ["bf16", "fp32"])
-def test_a_new_batch_or_length_needs_no_new_kernel(case, capability, mode):
-    # At length 1 the two layouts are one, so they are taken together. GemvFold's usual layout is contiguous.
-    layouts = ["first", "last"] if case.channel_axis == 1 else ["first"]
-
+@pytest.mark.parametrize("layout", ["first", "last"])
+def test_a_new_batch_or_length_needs_no_new_kernel(case, capability, mode, layout):
     def variants(batch, length):
         dtype = MODES[mode].input
         with jit.recording(capability) as launches:
-            for layout in layouts:
-                step(case.layer(length).to(dtype), case.input(batch, length, dtype, layout))
+            step(case.layer(length).to(dtype), case.input(batch, length, dtype, layout))
         return {(variant.name, variant.constants) for variant in launches}
 
     known = variants(2, 24)

@@ -1,6 +1,6 @@
-// Partial sums and sums of squares of each column, taken about its first value.
+// Partial sums and sums of squares of each column, taken about its first value. Each kPool rows count as their mean.
 //
-// Constants: Input, kLanes.
+// Constants: Input, kLanes, kPool.
 #include "common/strip.cuh"
 
 struct Arguments {
@@ -10,21 +10,20 @@ struct Arguments {
 };
 
 extern "C" __global__ void __launch_bounds__(kThreads) genomix_column_moments(const __grid_constant__ Arguments args) {
-  constexpr int kUnroll = 4;
+  constexpr int kUnroll = ceil_div(4, kPool);
   const Strip<kUnroll> strip(args.rows, args.columns);
   await_previous_kernel();
   const auto pivots = strip.load(args.input, 0, 0);
   float first[kItems] = {}, second[kItems] = {};
   for (int base = strip.begin(); base < args.rows; base += strip.step()) {
-    Packed<Input, kItems> values[kUnroll];
+    Pooled<Input, kPool> values[kUnroll];
 #pragma unroll
-    for (int u = 0; u < kUnroll; ++u) {
-      const int row = strip.row(base, u);
-      values[u] = strip.load(args.input, args.input_stride, row < args.rows ? row : 0);  // row 0 adds nothing
-    }
+    for (int u = 0; u < kUnroll; ++u)
+      values[u] = strip.template load_pooled<kPool>(args.input, args.input_stride, strip.row(base, u));
 #pragma unroll
     for (int i = 0; i < kUnroll * kItems; ++i) {
-      const float deviation = values[i / kItems][i % kItems] - pivots[i % kItems];
+      const bool counts = strip.has(strip.row(base, i / kItems));
+      const float deviation = counts ? values[i / kItems][i % kItems] - pivots[i % kItems] : 0.f;
       first[i % kItems] += deviation, second[i % kItems] = fmaf(deviation, deviation, second[i % kItems]);
     }
   }

@@ -1,7 +1,7 @@
-// output = activation(gamma * normalised(input) + beta), for the convolution core that has no prologue.
+// output = activation(gamma * normalised(input) + beta), where each kPool input rows count as their mean.
 // Moments belong to rows and parameters to columns; for the window norm a row is a whole sample.
 //
-// Constants: Input, Operand, Parameter, Activation, kLanes.
+// Constants: Input, Operand, Parameter, Activation, kLanes, kPool.
 #include "common/strip.cuh"
 
 struct Arguments {
@@ -15,16 +15,16 @@ struct Arguments {
 };
 
 extern "C" __global__ void __launch_bounds__(kThreads) genomix_norm_activate(const __grid_constant__ Arguments args) {
-  constexpr int kUnroll = 4;
+  constexpr int kUnroll = ceil_div(4, kPool);
   const Strip<kUnroll> strip(args.rows, args.columns);
   await_previous_kernel();
   const auto gamma = strip.load(args.gamma, 0, 0), beta = strip.load(args.beta, 0, 0);
   for (int base = strip.begin(); base < args.rows; base += strip.step()) {
-    Packed<Input, kItems> inputs[kUnroll];
+    Pooled<Input, kPool> inputs[kUnroll];
     float2 moments[kUnroll];
 #pragma unroll
     for (int u = 0; u < kUnroll; ++u) {
-      inputs[u] = strip.load(args.input, args.input_stride, strip.row(base, u));
+      inputs[u] = strip.template load_pooled<kPool>(args.input, args.input_stride, strip.row(base, u));
       moments[u] = args.moments ? args.moments[min(strip.row(base, u), args.rows - 1)] : float2{};
     }
 #pragma unroll

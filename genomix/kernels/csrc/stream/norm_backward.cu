@@ -3,9 +3,9 @@
 //
 // The input's gradient needs two means over everything that was normalised together. If a block sees all of
 // that, one launch does both kSums and kApply; otherwise the first launch sums and the second applies.
-// Every output is optional.
+// Every output is optional. Each kPool input rows count as their mean.
 //
-// Constants: Stream, Gradient, Operand, Parameter, Activation, kLanes, kBatchNorm, kSums, kApply.
+// Constants: Stream, Gradient, Operand, Parameter, Activation, kLanes, kPool, kBatchNorm, kSums, kApply.
 #include "common/strip.cuh"
 
 struct Arguments {
@@ -34,7 +34,7 @@ struct Arguments {
 
 extern "C" __global__ void __launch_bounds__(kThreads, 2)
     genomix_norm_backward(const __grid_constant__ Arguments args) {
-  constexpr int kUnroll = (kApply ? 2 : 4) / (sizeof(Stream) / 2);
+  constexpr int kUnroll = ceil_div(kApply ? 2 : 4, sizeof(Stream) / 2 * ceil_div(kPool, 2));
   const Strip<kUnroll> strip(args.rows, args.columns);
   await_previous_kernel();
   const auto gamma = strip.load(args.gamma, 0, 0), beta = strip.load(args.beta, 0, 0);
@@ -53,13 +53,14 @@ extern "C" __global__ void __launch_bounds__(kThreads, 2)
   }
 
   for (int base = strip.begin(); base < args.rows; base += strip.step()) {
-    Packed<Stream, kItems> inputs[kUnroll], first_addends[kUnroll], second_addends[kUnroll];
+    Pooled<Stream, kPool> inputs[kUnroll];
+    Packed<Stream, kItems> first_addends[kUnroll], second_addends[kUnroll];
     Packed<Gradient, kItems> gradients[kUnroll];
     float2 row_moments[kUnroll], row_means[kUnroll];
 #pragma unroll
     for (int u = 0; u < kUnroll; ++u) {
       const int row = strip.row(base, u);
-      inputs[u] = strip.load(args.input, args.stream_stride, row),
+      inputs[u] = strip.template load_pooled<kPool>(args.input, args.stream_stride, row);
       gradients[u] = strip.load(args.gradient, args.columns, row);
       if constexpr (!kBatchNorm) row_moments[u] = args.moments[min(row, args.rows - 1)];
       if constexpr (!kBatchNorm && !kSums) row_means[u] = args.row_means[min(row, args.rows - 1)];
@@ -99,9 +100,9 @@ extern "C" __global__ void __launch_bounds__(kThreads, 2)
 #pragma unroll
         for (int i = 0; i < kItems; ++i) {
           const float2 mean = kBatchNorm ? means[i] : row_means[u];
-          values[i] = scale[i] * fmaf(-normal[i], mean.y, slope[i] - mean.x);
+          values[i] = scale[i] * (1.f / kPool) * fmaf(-normal[i], mean.y, slope[i] - mean.x);
         }
-        strip.store(args.input_gradient, args.stream_stride, row, values);
+        strip.template store_repeated<kPool>(args.input_gradient, args.stream_stride, row, values);
 #pragma unroll
         for (int i = 0; i < kItems; ++i) values[i] += first_addends[u][i] + second_addends[u][i];
         strip.store(args.total, args.stream_stride, row, values);

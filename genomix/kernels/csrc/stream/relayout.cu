@@ -3,7 +3,7 @@
 //
 // Tile: kChannels channels by 4,096 / kChannels positions, through shared memory so that both sides move along their own fast axis.
 //
-// Constants: Source, Destination, kSourceChannelsLast, kDestinationChannelsLast, kAdds, kChannels.
+// Constants: Source, Destination, kAdds, kChannels.
 #include "common/scaling.cuh"
 #include "ptx/warp.cuh"
 
@@ -41,8 +41,8 @@ template <bool kChannelsLast> struct Column {
   INLINE static int position_of(int pass) { return kChannelsLast ? slow(pass) : threadIdx.x % kFast; }
 };
 
-extern "C" __global__ void __launch_bounds__(kThreads) genomix_relayout(const __grid_constant__ Arguments args) {
-  __shared__ float tile[kChannels][kPositions + 1];
+template <bool kSourceChannelsLast, bool kDestinationChannelsLast>
+INLINE void copy_tile(const Arguments& args, float (&tile)[kChannels][kPositions + 1]) {
   const int channel_tiles = ceil_div(args.channels, kChannels), position_tiles = ceil_div(args.length, kPositions);
   const int channel = blockIdx.x % channel_tiles * kChannels,
             position = blockIdx.x / channel_tiles % position_tiles * kPositions;
@@ -73,4 +73,14 @@ extern "C" __global__ void __launch_bounds__(kThreads) genomix_relayout(const __
       args.destination[to.first + pass * to.step] =
           from_float<Destination>(kAdds ? value + to_float(addends[pass]) : value);
   }
+}
+
+// The layouts are run-time values because at length 1 a view can change which one a tensor seems to have.
+extern "C" __global__ void __launch_bounds__(kThreads) genomix_relayout(const __grid_constant__ Arguments args) {
+  __shared__ float tile[kChannels][kPositions + 1];
+  const bool to_last = args.destination_strides.channel == 1;
+  if (args.source_strides.channel == 1)
+    to_last ? copy_tile<true, true>(args, tile) : copy_tile<true, false>(args, tile);
+  else
+    to_last ? copy_tile<false, true>(args, tile) : copy_tile<false, false>(args, tile);
 }

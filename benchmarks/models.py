@@ -12,8 +12,8 @@ parts:
   profile             the preset's GPU time by kernel
 
 "forward" is in evaluation mode without gradients; "with_backward" is in training mode, through a Poisson loss
-to every parameter's gradient. Memory includes the weights. The JSON is saved after every part, and keeps what
-it has on other parts.
+to every parameter's gradient. Each is timed as called from Python and replayed as a CUDA graph. Memory
+includes the weights. The JSON is saved after every part, and keeps what it has on other parts.
 """
 
 import argparse
@@ -110,9 +110,11 @@ def each_pass(model: nn.Module, batch: int, length: int, measure: Callable[[Step
     model.eval()
     forward = torch.no_grad()(predict)
     counts = torch.poisson(torch.ones_like(forward(), dtype=torch.float32))
-    found = {"forward": measure(forward)}
     model.train()
     with_backward()
+    model.eval()
+    found = {"forward": measure(forward)}
+    model.train()
     return found | {"with_backward": measure(with_backward)}
 
 
@@ -120,7 +122,15 @@ def cost(step: Step) -> Row:
     if not ON_GPU:
         return {}
     ms = milliseconds(step, calls=4, rounds=3)
-    return {"ms": ms, "peak_mib": round((torch.cuda.memory_allocated() + extra_bytes(step)) / 2**20)}
+    peak = torch.cuda.memory_allocated() + extra_bytes(step)
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        step()
+    return {
+        "ms": ms,
+        "graph_ms": milliseconds(graph.replay, calls=4, rounds=3),
+        "peak_mib": round(peak / 2**20),
+    }
 
 
 def by_kernel(step: Step) -> Row:
@@ -192,7 +202,7 @@ def busy_share(arguments: argparse.Namespace) -> Row:
     kind = DEVICE.type.upper()
     profiler = torch.profiler.profile(activities=[getattr(torch.profiler.ProfilerActivity, kind)])
     moments: dict[str, int] = {}
-    validate, save = Loop._validate, Loop._save
+    validate, save = Loop._score_validation, Loop._save
 
     def note(moment: str) -> None:
         if ON_GPU:
@@ -212,7 +222,7 @@ def busy_share(arguments: argparse.Namespace) -> Row:
             note("end")
             profiler.stop()
 
-    watched = mock.patch.multiple(Loop, _validate=noting_validate, _save=profiling_save)
+    watched = mock.patch.multiple(Loop, _score_validation=noting_validate, _save=profiling_save)
     with tempfile.TemporaryDirectory() as scratch, watched:
         if cli.main(["train", *yeast.data_overrides(arguments.yeast), *overrides, f"output_dir={scratch}"]):
             raise RuntimeError("genomix train failed")

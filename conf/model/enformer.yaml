@@ -6,7 +6,7 @@ defaults:
 window: 196608
 bin_size: 128
 crop: 320
-widths: [128, 128, 256]
+widths: [256]
 stem_norm: false
 attention_layers: 11
 attention_width: 1536

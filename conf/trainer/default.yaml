@@ -11,6 +11,6 @@ devices: auto  # one, or as many as torchrun or srun started
 num_nodes: auto
 precision: auto  # bf16-mixed on a GPU, 32-true on a CPU
 deterministic: false
-cuda_graph: false
+cuda_graph: auto  # true for genomix's own trunk
 activation_checkpointing: false
 enable_progress_bar: true

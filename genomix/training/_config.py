@@ -119,7 +119,7 @@ class TrainerConfig:
     num_nodes: Count | Literal["auto"]
     precision: Literal["auto", "bf16-mixed", "32-true", 32]
     deterministic: bool
-    cuda_graph: bool
+    cuda_graph: bool | Literal["auto"]
     activation_checkpointing: bool
     enable_progress_bar: bool
 

@@ -22,7 +22,7 @@ from torch import Tensor
 
 from genomix._errors import InputError
 from genomix._progress import progress_bar
-from genomix.models import SequenceModel, save_model
+from genomix.models import Backbone, SequenceModel, save_model
 from genomix.training._batches import load_batches, training_samples
 from genomix.training._config import Config
 from genomix.training._datasets import Datasets
@@ -63,8 +63,10 @@ class Loop:
         self.model, self.datasets, self.config = model, datasets, config
         self.fabric, self.dtype, self.folder = fabric, dtype, folder
         trainer = config.trainer
-        graphed = trainer.cuda_graph and fabric.device.type == "cuda" and fabric.world_size == 1
-        graphed = graphed and not trainer.activation_checkpointing
+        # A graph would freeze whatever a user's own trunk decides or draws in Python.
+        graphed = type(model.trunk) is Backbone if trainer.cuda_graph == "auto" else trainer.cuda_graph
+        graphed &= fabric.device.type == "cuda" and fabric.world_size == 1
+        graphed &= not trainer.activation_checkpointing
         self.take_step = (GraphedStep if graphed else Step)(model, config, fabric, dtype)
         self.samples_here = config.data.batch_size * trainer.accumulate_grad_batches
         self.steps_an_epoch = len(datasets.train) / (self.samples_here * fabric.world_size)
@@ -108,9 +110,11 @@ class Loop:
                 logs = validates or progress.step % trainer.log_every_n_steps == 0
                 if logs:
                     row = {"step": progress.step, "epoch": progress.step / self.steps_an_epoch, "lr": rate}
+                    # Scored first, so that its launches queue behind the steps still to be run.
+                    scored = self._score_validation() if validates else None
                     row |= self._training_means()
                     if validates:
-                        row |= self._validate(row["train_loss"])
+                        row |= self._note_validation(row["train_loss"], scored)
                     progress.rows.append({**row, "seconds": time.monotonic() - started})
                     if log:
                         log.add(progress.rows[-1])
@@ -181,19 +185,25 @@ class Loop:
                 remedy=f"{kept}Try a lower optimizer.lr, or scale or clip the targets",
             )
 
-    def _validate(self, train_loss: float) -> Row:
-        progress = self.progress
+    def _score_validation(self) -> tuple[Scores, float] | None:
         if self.fabric.world_size > 1:  # Each process has its own running statistics; the first's are saved.
             for buffer in self.model.buffers():
                 if buffer.is_floating_point():
                     torch.distributed.broadcast(buffer, 0)
-        summary = f"step {progress.step}/{self.steps}: training loss {train_loss:.4f}"
         if "valid" not in self.datasets.held_out:
+            return None
+        scored = self.score("valid")
+        self._set_training_mode()
+        return scored
+
+    def _note_validation(self, train_loss: float, scored: tuple[Scores, float] | None) -> Row:
+        progress = self.progress
+        summary = f"step {progress.step}/{self.steps}: training loss {train_loss:.4f}"
+        if scored is None:
             progress.best_step = progress.step
             logger.info(summary)
             return {}
-        scores, loss = self.score("valid")
-        self._set_training_mode()
+        scores, loss = scored
         self._require_finite(math.isfinite(loss), "the validation loss")
         logger.info("%s, validation loss %.4f, score %.4f", summary, loss, scores.score)
         # The loss decides only where the score is undefined, as with constant targets.
@@ -206,7 +216,8 @@ class Loop:
 
     def _save(self) -> None:
         totals, weights = self._checked_totals(), self.model.state_dict()
-        finite = torch.stack([value.isfinite().all() for value in weights.values()]).all()
+        numbers = [value for value in weights.values() if value.is_floating_point()]
+        finite = torch.nn.utils.get_total_norm(numbers, norm_type=1).isfinite()
         self._require_finite(not self._anywhere(not finite), "a weight")
         if self.fabric.is_global_zero:
             self.folder.save_checkpoint(

@@ -227,6 +227,7 @@ INLINE void feed_weights(const Arguments& args, Shared& shared) {
     const char* column = args.weights + i64(Tile(args, unit).column) * stages * kStageBytes;
     for (int stage = 0; stage < stages; ++stage) writer.push(column + stage * kStageBytes);
   }
+  writer.await_releases();
 }
 
 INLINE void multiply(const Arguments& args, Shared& shared, int warp) {

@@ -44,6 +44,14 @@ template <int kStages, int kBytes, int kQueues> struct WeightRing {
       ring.empty[slot].wait(parity);
       ring.full[queue][slot].arrive_expecting(kBytes);
       multicast(ring.stages[slot] + share, stage + share, kBytes / kClusterBlocks, ring.full[queue][slot], 0b11);
+      advance();
+    }
+    // The peer's last releases may still be on their way, and one that finds its block gone is a fault.
+    INLINE void await_releases() {
+#pragma unroll 1
+      for (int i = 0; i < kStages; ++i) ring.empty[slot].wait(parity), advance();
+    }
+    INLINE void advance() {
       if (++slot == kStages) slot = 0, parity ^= 1;
     }
   };

@@ -73,6 +73,7 @@ INLINE void feed_weights(const Arguments& args, Shared& shared) {
       for (int half = 0; half < 2 && turn < args.chunks; ++half)
         writer.push(args.pointwise_weights + (2 * turn + half) * kStageBytes, group);
     }
+  writer.await_releases();
 }
 
 using Expanded = float[(kSteps + kHalo) / 2];

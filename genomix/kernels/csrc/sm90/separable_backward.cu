@@ -58,6 +58,7 @@ INLINE void feed_weights(const Arguments& args, Shared& shared) {
       for (int i = 0; i < 4; ++i)
         writer.push((i < 2 ? args.pointwise_weights : args.projection_weights) + (2 * chunk + i % 2) * kStageBytes,
                     chunk % 2);
+  writer.await_releases();
 }
 
 // A run with kReach steps from each neighbour. The window's ends have none, which spoils only its halo.

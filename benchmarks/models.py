@@ -195,10 +195,11 @@ def busy_share(arguments: argparse.Namespace) -> Row:
 
     The profiler slows the host, so the first round's time for a step is given too.
     """
-    steps = 2 if arguments.quick else 200
     overrides = [*yeast.MODELS["small"], *yeast.PROTOCOL, *yeast.QUICK * arguments.quick, *arguments.set]
-    overrides += [f"trainer.max_steps={2 * steps}", f"trainer.val_check_interval={steps}"]
-    overrides += ["trainer.log_every_n_steps=1"] * arguments.quick
+    overrides += ["trainer.log_every_n_steps=1", "trainer.val_check_interval=2"] * arguments.quick
+    ((_, config),) = compose_runs(overrides, multirun=False, config_dir=None)
+    steps = config["trainer"]["val_check_interval"]
+    overrides.append(f"trainer.max_steps={2 * steps}")
     kind = DEVICE.type.upper()
     profiler = torch.profiler.profile(activities=[getattr(torch.profiler.ProfilerActivity, kind)])
     moments: dict[str, int] = {}

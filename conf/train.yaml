@@ -6,6 +6,7 @@ defaults:
   - optimizer: muon
   - trainer: default
   - logger: csv
+  - optional recipe: ${model}_${optimizer}
   - experiment: null
 
 output_dir: null  # null makes a new folder under runs/

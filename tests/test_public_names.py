@@ -19,6 +19,7 @@ __version__
 InputError(cause, path=, line=, remedy=)
 load_model(path_or_name, *, trust=)
 
+nn.BackendError
 nn.Conv1d(in_channels, out_channels, kernel_size, stride=, padding=, dilation=, groups=, bias=,
     padding_mode=, device=, dtype=, *, activation=, backend=)
 nn.DenseBlock(in_channels, num_layers, growth_rate, kernel_size=, *, dilation=, backend=)

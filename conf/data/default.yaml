@@ -1,7 +1,7 @@
 fasta: null
 batch_size: 32  # on each device
 reverse_complement: null  # null is true for targets and false for labels
-num_workers: null  # null is 2 with a GPU and 0 without
+num_workers: null  # null is 4 with a GPU and 0 without
 
 # Tracks along a genome
 targets: null  # a table, or a list of bigWig, bedGraph and peak BED files

@@ -1,7 +1,8 @@
 """What the datasets share: whole batches by sample number, in an order that needs no saved state."""
 
 import abc
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -16,6 +17,10 @@ class BatchedDataset(abc.ABC):
 
     @abc.abstractmethod
     def _batch(self, numbers: Sequence[int]) -> Batch: ...
+
+    def _in_two_halves(self) -> tuple["BatchedDataset", Callable[[Any], Any]]:
+        """A dataset that leaves its targets unfinished, and what finishes them on any device."""
+        return self, lambda targets: targets
 
     def __getitem__(self, numbers: int | Sequence[int]) -> Batch:
         if isinstance(numbers, int | np.integer):

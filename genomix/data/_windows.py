@@ -1,9 +1,10 @@
 """Windows of sequence with their binned targets, for training and for evaluation."""
 
+import copy
 import itertools
 import logging
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -49,7 +50,7 @@ class _Windows(BatchedDataset):
             )
             raise InputError(cause)
         self._bin_offsets = np.arange(0, self._width, self._bin_size)
-        self._transform = TrackTransform(targets.tracks, self._bin_size)
+        self._transform: TrackTransform | None = TrackTransform(targets.tracks, self._bin_size)
         self._excluded = RegionSet(())
         self._windows: list[_Window] = []
 
@@ -96,7 +97,13 @@ class _Windows(BatchedDataset):
             values[row] = self._targets.fetch(window.chrom, window.start, bins=shape[2])
             mask[row] = self._targets.measured(window.chrom)[:, None] & self._counted_bins(window)
         values *= mask
-        return {"codes": codes, "targets": self._transform.forward(values), "mask": mask}
+        targets = self._transform.forward(values) if self._transform else values
+        return {"codes": codes, "targets": targets, "mask": mask}
+
+    def _in_two_halves(self) -> tuple[BatchedDataset, Callable[[Any], Any]]:
+        untransformed = copy.copy(self)
+        untransformed._transform = None
+        return untransformed, TrackTransform(self._targets.tracks, self._bin_size).forward
 
 
 class EvaluationWindows(_Windows):

@@ -13,7 +13,7 @@ import torch
 
 import genomix
 from genomix._errors import InputError
-from genomix._storage import published
+from genomix._storage import published, user_path
 from genomix.data import Track
 from genomix.models._metadata import Metadata
 from genomix.models._model import BACKBONE, SequenceModel
@@ -35,7 +35,7 @@ def save_model(model: SequenceModel, path: str | os.PathLike[str]) -> None:
         name: value.to("cpu", memory_format=torch.contiguous_format, copy=True)
         for name, value in model.state_dict().items()
     }
-    with published(Path(path)) as partial:
+    with published(user_path(path)) as partial:
         partial.write_bytes(safetensors.torch.save(weights, {"genomix": json.dumps(record)}))
 
 
@@ -70,7 +70,7 @@ def load_model(path_or_name: str | os.PathLike[str], *, trust: Collection[str] =
 
 def find_model(path_or_name: str | os.PathLike[str]) -> Path:
     """The file meant by a path, a training run's folder or a bundled model's name."""
-    path = Path(path_or_name).expanduser()
+    path = user_path(path_or_name)
     bundled = {file.stem: file for file in sorted(_BUNDLED.glob("*.safetensors"))}
     for candidate in (path, bundled.get(os.fspath(path_or_name)), path / "model.safetensors"):
         if candidate is not None and candidate.is_file():

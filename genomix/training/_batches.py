@@ -27,6 +27,8 @@ def load_batches(
     dataset: Any, samples: Iterable[range], device: torch.device, workers: int = 0
 ) -> Generator[Batch, None, None]:
     """Batches on `device`. Close the generator if it has workers and is not run to its end."""
+    # With thousands of tracks, their transforms would take a worker many times as long as the reading.
+    dataset, finish = dataset._in_two_halves()
     loader = DataLoader(
         dataset,
         batch_size=None,
@@ -38,7 +40,8 @@ def load_batches(
     batches = iter(loader)
     try:
         for batch in batches:
-            yield {name: values.to(device, non_blocking=True) for name, values in batch.items()}
+            moved = {name: values.to(device, non_blocking=True) for name, values in batch.items()}
+            yield moved | {"targets": finish(moved["targets"])}
     finally:
         if workers:  # They ignore the SIGTERM that Python would send them at exit.
             batches._shutdown_workers()  # type: ignore[attr-defined]

@@ -6,10 +6,10 @@ import math
 import os
 import types
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 from typing import Annotated, Any, Literal, NewType, Union, get_args, get_origin, get_type_hints
 
 from genomix._errors import InputError
+from genomix._storage import user_path
 
 File = NewType("File", str)  # Made absolute, so that a saved config works from any folder.
 Count = Annotated[int, "a whole number above 0", lambda value: value > 0]
@@ -92,7 +92,7 @@ class PretrainedConfig:
     backend: Backend
 
     def __post_init__(self) -> None:
-        if (path := Path(self.pretrained).expanduser()).exists():  # Otherwise a bundled model's name.
+        if (path := user_path(self.pretrained)).exists():  # Otherwise a bundled model's name.
             object.__setattr__(self, "pretrained", str(path.absolute()))
 
 
@@ -250,7 +250,7 @@ def _converted(hint: Any, value: Any) -> Any:
         # Hydra reads chromosome 1 as a number. A float is refused: 1.10 and 1.1 are different names.
         if type(value) not in (str, int) or value == "":
             raise ValueError("a path" if hint is File else "a name")
-        return str(Path(str(value)).expanduser().absolute()) if hint is File else str(value)
+        return str(user_path(str(value)).absolute()) if hint is File else str(value)
     if not isinstance(value, origin or hint):
         raise ValueError({bool: "true or false", types.NoneType: "null"}.get(hint, "a group of settings"))
     return value

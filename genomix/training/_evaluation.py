@@ -11,6 +11,7 @@ import numpy as np
 
 from genomix._errors import InputError
 from genomix.data import EvaluationWindows, Genome, LabelledSequences, Labels, Region, Targets, read_regions
+from genomix.data._dataset import BatchedDataset
 from genomix.data._genome import as_genome
 from genomix.data._regions import parse_region, shared_bases
 from genomix.data._splits import labelled_groups, whole_chromosomes
@@ -81,13 +82,13 @@ def evaluate(
             module.training = training
     if not math.isfinite(loss):
         raise InputError("the model gave a value that is not finite", remedy="Use the precision bf16 or fp32")
-    scores = Scores({name: scores.tracks[name] for name in tracks or known if name in dataset.names})
+    scores = Scores(tracks={name: scores.tracks[name] for name in tracks or known if name in dataset.names})
     if not any(row["n"] for row in scores.tracks.values()):
         raise InputError("the targets have no data in the regions to score")
     return scores
 
 
-class _InModelOrder:
+class _InModelOrder(BatchedDataset):
     """A dataset of some of the model's outputs, widened to all of them, with the others masked."""
 
     def __init__(self, dataset: Any, names: Sequence[str], metadata: Metadata) -> None:
@@ -98,8 +99,8 @@ class _InModelOrder:
     def __len__(self) -> int:
         return len(self._dataset)
 
-    def __getitem__(self, samples: range) -> dict[str, np.ndarray]:
-        batch = self._dataset[samples]
+    def _batch(self, numbers: Sequence[int]) -> dict[str, np.ndarray]:
+        batch = self._dataset[numbers]
         for key in ("targets", "mask"):
             given = batch[key]
             batch[key] = np.zeros((len(given), len(self._metadata.tracks), *given.shape[2:]), given.dtype)

@@ -36,6 +36,8 @@ from genomix.training._step import GraphedStep, Step
 
 logger = logging.getLogger(__name__)
 
+_GPU_WORKERS = 4
+
 
 @dataclasses.dataclass
 class Progress:
@@ -89,7 +91,8 @@ class Loop:
         steps = range(progress.step, progress.step if self._out_of_patience() else self.steps)
         samples = training_samples(steps, self.samples_here, fabric.global_rank, fabric.world_size)
         workers = self.config.data.num_workers
-        workers = 2 * (fabric.device.type == "cuda") if workers is None else workers
+        if workers is None:
+            workers = _GPU_WORKERS if fabric.device.type == "cuda" else 0
         shown = trainer.enable_progress_bar and fabric.is_global_zero and len(steps) > 0
         started = time.monotonic() - progress.seconds
         self._set_training_mode()

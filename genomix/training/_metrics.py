@@ -18,7 +18,7 @@ _FIGURES = ("pearson_r", "log1p_r", "rmse", "auprc")
 _HEADLINES = ("auprc", "log1p_r", "pearson_r")  # The first that a track has goes into the score.
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class Scores:
     """`tracks` maps each identifier to its `n` (bins or sequences scored) and the figures that suit its kind.
 
@@ -90,7 +90,7 @@ class Tally:
                 row["auprc"] = next(precisions)
             else:
                 row["rmse"] = errors[index]
-        return Scores(rows)
+        return Scores(tracks=rows)
 
     def mean_loss(self) -> float:
         return (self._loss / self._moments[0, 0].sum().clamp(min=1)).item()

@@ -15,8 +15,7 @@ from genomix.models import save_model
 from genomix.models._file import find_model, read_description
 from genomix.models._model import BACKBONE
 from genomix.models._precision import compute_dtype
-from genomix.nn import describe_backend, use_backend
-from genomix.nn._backend import BackendError
+from genomix.nn import BackendError, describe_backend, use_backend
 from genomix.training._config import Config, File, PretrainedConfig, differences, parse_config
 from genomix.training._devices import deterministic_algorithms, make_fabric
 from genomix.training._folder import RunFolder, write_text
@@ -30,7 +29,7 @@ logger = logging.getLogger(__name__)
 _PRECISIONS = {"auto": None, "bf16-mixed": "bf16", "32-true": "fp32", 32: "fp32"}  # From Lightning's names.
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class Run:
     """Where a finished run's files are, and its best model's scores on the splits that it has."""
 
@@ -97,7 +96,7 @@ def _train(config: Config, fabric: Fabric) -> Run:
             folder.best_so_far.unlink(missing_ok=True)
         fabric.barrier()
     logger.info("the model of step %d is %s", loop.progress.best_step, folder.model)
-    return Run(folder.path, scores.get("valid"), scores.get("test"))
+    return Run(output_dir=folder.path, valid=scores.get("valid"), test=scores.get("test"))
 
 
 def _checkpoint_to_resume(folder: RunFolder, config: Config) -> dict[str, Any] | None:

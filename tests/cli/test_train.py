@@ -3,7 +3,8 @@ import yaml
 
 from genomix import load_model
 from genomix.cli import main
-from genomix.nn._backend import BackendError, FusedLayer
+from genomix.nn import BackendError
+from genomix.nn._backend import FusedLayer
 from tests.training import toy
 
 
@@ -15,6 +16,16 @@ def data(tmp_path_factory):
 def printed_config(capsys, *arguments):
     assert main(["train", "--cfg", "job", *arguments]) == 0
     return yaml.safe_load(capsys.readouterr().out)
+
+
+def test_the_tuned_recipe_is_for_small_with_muon_alone(capsys):
+    def rate(*arguments):
+        return printed_config(capsys, *arguments)["optimizer"]["lr"]
+
+    assert rate() == rate("model=small", "model.dropout=0") > rate("model=enformer")
+    assert rate("model=enformer") == rate("experiment=sample") == rate("model=finetune", "model.pretrained=m")
+    assert rate("optimizer=adamw") == rate("optimizer=adamw", "model=enformer")
+    assert rate("optimizer.lr=0.5") == 0.5
 
 
 def test_the_sample_experiment_needs_nothing_else(tmp_path, monkeypatch, capsys):
@@ -43,6 +54,7 @@ def test_the_sample_experiment_needs_nothing_else(tmp_path, monkeypatch, capsys)
         ("+sead=1", "Did you mean seed?"),
         ("+model.widht=3", "widht"),
         ("~trainer.max_steps", "lacks trainer.max_steps"),
+        ("data.fasta=~nobody.fa", "~nobody.fa"),
         ("model=huge", "Choose from conv, custom"),
         ("model=custom", "Pass an argument to your class"),
         ("model._target_=tests.training.toy.OwnTrunk", "model=custom"),

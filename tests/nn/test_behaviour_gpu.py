@@ -96,6 +96,28 @@ def test_side_streams_and_cuda_graphs(name):
     assert_identical(replayed, gradients(layer, layer, x))
 
 
+def test_streams_that_compete_for_the_gpu():
+    """Other work delays the signals within a cluster, which must all land before either block ends."""
+    jobs = []
+    for _ in range(4):
+        cases = [prepared(LAYERS["narrow_block"][0], (32, 128, length)) for length in (4096, 1024, 512, 256)]
+        cases.append(prepared(LAYERS["channel_tower"][0], (32, 128, 256)))
+        for layer, _ in cases:
+            layer.backend = "fused"
+        expected = [gradients(layer, layer, x) for layer, x in cases]
+        stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph, stream=stream):
+            found = [gradients(layer, layer, x) for layer, x in cases]
+        jobs.append((stream, graph, cases, found, expected))
+    for _ in range(100):
+        for stream, graph, *_ in jobs * 3:
+            with torch.cuda.stream(stream):
+                graph.replay()
+        torch.cuda.synchronize()
+    for *_, found, expected in jobs:
+        assert_identical(found, expected)
+
+
 @each_layer
 @pytest.mark.parametrize("reentrant", [False, True])
 def test_activation_checkpointing(name, reentrant):

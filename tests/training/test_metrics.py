@@ -59,5 +59,5 @@ def test_undefined_figures_are_na_and_stay_out_of_the_means():
 
 
 def test_names_stay_text_in_the_table_and_numbers_stay_numbers():
-    scores = Scores({"=1+1": {"n": 3, "pearson_r": -0.5}, "a\tb": {"n": 1, "pearson_r": 0.0}})
+    scores = Scores(tracks={"=1+1": {"n": 3, "pearson_r": -0.5}, "a\tb": {"n": 1, "pearson_r": 0.0}})
     assert scores.table().splitlines()[1:] == ["'=1+1\t3\t-0.5000", "a b\t1\t0.0000", "(mean)\t4\t-0.2500"]

@@ -88,7 +88,7 @@ def test_the_best_model_is_saved_and_patience_ends_the_run(data, tmp_path, monke
 
     def scripted(loop, split):
         weights.append(loop.model.head.linear.weight.detach().clone())
-        return Scores({"site+": {"n": 1, "pearson_r": next(planned)}}), 1.0
+        return Scores(tracks={"site+": {"n": 1, "pearson_r": next(planned)}}), 1.0
 
     monkeypatch.setattr(Loop, "score", scripted)
     toy.train(data, tmp_path, "trainer.val_check_interval=2", "trainer.patience=2")

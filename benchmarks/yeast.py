@@ -2,10 +2,10 @@
 
     python -m benchmarks.yeast DATA benchmarks/results/yeast.json MODELS
 
-DATA holds genome.fa.gz and targets.tsv. Each model tries every learning rate with the first seed, and trains
-the other seeds at the rate that scored best on chromosome XIV. Only then is XVI scored, for those runs alone.
-The score is the mean over tracks of Pearson r between log1p counts. The JSON is saved after every run, and
-keeps what it has on other models.
+DATA holds genome.fa.gz and targets.tsv. All models get `small`'s recipe. With the first seed, each tries
+every learning rate, and then a second dropout at the best rate. It trains the other seeds as scored best on
+chromosome XIV. Only then is XVI scored, for those runs alone. The score is the mean over tracks of Pearson r
+between log1p counts. The JSON is saved after every run, and keeps what it has on other models.
 """
 
 import argparse
@@ -18,6 +18,7 @@ import statistics
 import tempfile
 import time
 from collections.abc import Sequence
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -33,7 +34,10 @@ PEERS = {"basenji2": "benchmarks.peers.Basenji2", "enformer-pytorch": "benchmark
 MODELS = {"small": ["model=small"]} | {
     name: ["model=custom", f"model._target_={target}"] for name, target in PEERS.items()
 }
+# The peers' published dropouts may be too much beside the recipe's weight decay.
+SECOND_DROPOUT = {"small": "model.dropout=0.2"} | dict.fromkeys(PEERS, "+model.dropout=0.1")
 PROTOCOL = [
+    "recipe=small_muon",
     "data.train=[I,II,III,IV,V,VI,VII,VIII,IX,X,XI,XII,XIII,XV]",
     "data.valid=XIV",
     "data.test=XVI",
@@ -41,7 +45,7 @@ PROTOCOL = [
     "trainer.cuda_graph=true",
     "trainer.enable_progress_bar=false",
 ]
-QUICK = ["data.train=[III]", "data.valid=I", "data.test=VI", "data.batch_size=2"]
+QUICK = ["data.train=[III]", "data.valid=I", "data.test=VI", "data.batch_size=2", "trainer.max_steps=2"]
 
 Row = dict[str, Any]
 
@@ -107,15 +111,15 @@ def spread(values: Sequence[float]) -> Row:
 
 
 def follow_protocol(name: str, arguments: argparse.Namespace) -> None:
-    overrides = [*MODELS[name], *PROTOCOL, *QUICK * arguments.quick, f"trainer.max_steps={arguments.steps}"]
-    overrides += arguments.set + [text for model, text in arguments.set_for if model == name]
+    overrides = [*MODELS[name], *PROTOCOL, *QUICK * arguments.quick, *arguments.set]
     runs: list[Row] = []
     entry: Row = {"overrides": overrides, "runs": runs}
 
-    def add_run(rate: float, seed: int) -> Row:
-        model_file = arguments.folder / f"{name}_lr{rate:g}_seed{seed}.safetensors"
-        found = train_once(arguments.data, [*overrides, f"optimizer.lr={rate}", f"seed={seed}"], model_file)
-        runs.append({"lr": rate, "seed": seed, **found})
+    def add_run(rate: float, extra: list[str], seed: int) -> Row:
+        model_file = arguments.folder / f"{name}_{len(runs)}.safetensors"
+        settings = [*overrides, *extra, f"optimizer.lr={rate}", f"seed={seed}"]
+        found = train_once(arguments.data, settings, model_file)
+        runs.append({"lr": rate, "extra": extra, "seed": seed, **found})
         record(arguments.output, name, entry)
         print(
             f"{model_file.stem}: validation r {found['valid_r']}, {found['training_seconds']} s", flush=True
@@ -123,14 +127,16 @@ def follow_protocol(name: str, arguments: argparse.Namespace) -> None:
         return runs[-1]
 
     first_seed, *other_seeds = dict.fromkeys(arguments.seeds)
-    search = [add_run(rate, first_seed) for rate in dict.fromkeys(arguments.rates)]
-    best = max(search, key=lambda run: run["valid_r"])
-    chosen = [best, *(add_run(best["lr"], seed) for seed in other_seeds)]
+    for rate in dict.fromkeys(arguments.rates):
+        add_run(rate, [], first_seed)
+    add_run(max(runs, key=itemgetter("valid_r"))["lr"], [SECOND_DROPOUT[name]], first_seed)
+    best = max(runs, key=itemgetter("valid_r"))
+    chosen = [best, *(add_run(best["lr"], best["extra"], seed) for seed in other_seeds)]
     if not arguments.validation_only:
         for run in chosen:
             run["test_r"] = score_test_split(arguments.data, arguments.folder / run["file"])
     figures = [figure for figure in ("valid_r", "test_r", "training_seconds") if figure in best]
-    entry["summary"] = {"lr": best["lr"], "parameters": best["parameters"]} | {
+    entry["summary"] = {key: best[key] for key in ("lr", "extra", "parameters")} | {
         figure: spread([run[figure] for run in chosen]) for figure in figures
     }
     record(arguments.output, name, entry)
@@ -145,18 +151,12 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument("output", type=Path, metavar="JSON")
     parser.add_argument("folder", type=Path, metavar="MODELS", help="where the model files are kept")
     parser.add_argument("--models", nargs="+", choices=MODELS, default=list(MODELS))
-    parser.add_argument("--steps", type=int, help="default: 1600")
-    parser.add_argument("--rates", nargs="+", type=float, default=[0.002, 0.004, 0.008])
+    parser.add_argument("--rates", nargs="+", type=float, default=[0.005, 0.01, 0.02])
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
     parser.add_argument("--set", nargs="+", default=[], metavar="KEY=VALUE", help="overrides for all models")
-    parser.add_argument("--set-for", nargs=2, action="append", default=[], metavar=("MODEL", "KEY=VALUE"))
     parser.add_argument("--validation-only", action="store_true", help="leave the test chromosome unscored")
     parser.add_argument("--quick", action="store_true", help="check the script: 2 steps, small chromosomes")
     arguments = parser.parse_args(argv)
-    if unknown := {model for model, _ in arguments.set_for} - set(arguments.models):
-        parser.error(f"--set-for names a model that is not run: {', '.join(sorted(unknown))}")
-    if arguments.steps is None:
-        arguments.steps = 2 if arguments.quick else 1600
     arguments.folder.mkdir(parents=True, exist_ok=True)
     for name in arguments.models:
         follow_protocol(name, arguments)

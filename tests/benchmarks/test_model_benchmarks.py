@@ -61,7 +61,7 @@ def test_remembered_positions_do_not_change_enformer():
         assert torch.equal(trunk(x), trunk.layers(x.mT).mT)
 
 
-def test_only_the_best_rate_gets_more_seeds_and_a_test_score(data, tmp_path):
+def test_only_the_best_setting_gets_more_seeds_and_a_test_score(data, tmp_path):
     output = tmp_path / "yeast.json"
     common = [str(data), str(output), str(tmp_path / "models"), "--quick"]
     yeast.main([*common, "--models", "basenji2", "--rates", "0.001", "0.02", "--seeds", "3", "4"])
@@ -70,10 +70,12 @@ def test_only_the_best_rate_gets_more_seeds_and_a_test_score(data, tmp_path):
     assert "test_r" not in json.dumps(results["small"])
 
     *search, repeat = results["basenji2"]["runs"]
-    worse, best = sorted(search, key=lambda run: run["valid_r"])
-    assert [(run["lr"], run["seed"]) for run in search] == [(0.001, 3), (0.02, 3)]
-    assert (repeat["lr"], repeat["seed"]) == (best["lr"], 4)
-    assert "test_r" not in worse
+    best = max(search, key=lambda run: run["valid_r"])
+    best_rate = max(search[:2], key=lambda run: run["valid_r"])["lr"]
+    tried = [(run["lr"], run["extra"], run["seed"]) for run in search]
+    assert tried == [(0.001, [], 3), (0.02, [], 3), (best_rate, ["+model.dropout=0.1"], 3)]
+    assert (repeat["lr"], repeat["extra"], repeat["seed"]) == (best["lr"], best["extra"], 4)
+    assert [run for run in search if "test_r" in run] == [best]
     mean = statistics.mean([best["test_r"], repeat["test_r"]])
     assert results["basenji2"]["summary"]["test_r"]["mean"] == pytest.approx(mean, abs=1e-5)
     kept = load_model(tmp_path / "models" / best["file"], trust=yeast.PEERS.values())

@@ -51,11 +51,18 @@ def test_it_meets_the_accuracy_rule(trunk, x, training):
 
 
 def test_no_stock_norm_or_convolution_is_left_and_attention_is_flash(trunk, x):
+    def stock_operators(backend):
+        activities = [torch.profiler.ProfilerActivity.CPU]
+        with torch.profiler.profile(activities=activities) as profile, use_backend(trunk, backend):
+            evaluate(trunk, x, MODES["autocast"])
+        return {event.name for event in profile.events()} & replaced
+
+    replaced = {"aten::convolution", "aten::batch_norm", "aten::layer_norm"}
+    assert stock_operators("reference") == replaced
+    assert not stock_operators("auto")
     kernels = kernels_run_by(lambda: evaluate(trunk, x, MODES["autocast"]))
     assert {"genomix_column_moments", "genomix_norm_backward", "genomix_rotate"} <= set(kernels)
-    stock = " ".join(name.lower() for name in kernels if not name.startswith("genomix_"))
-    assert "flash" in stock
-    assert not [word for word in ("batch_norm", "layer_norm", "softmax", "conv") if word in stock]
+    assert any("flash" in name for name in kernels)
 
 
 def test_checkpointing_saves_memory_and_changes_no_result(trunk, x):

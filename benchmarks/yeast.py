@@ -34,8 +34,10 @@ PEERS = {"basenji2": "benchmarks.peers.Basenji2", "enformer-pytorch": "benchmark
 MODELS = {"small": ["model=small"]} | {
     name: ["model=custom", f"model._target_={target}"] for name, target in PEERS.items()
 }
-# The peers' published dropouts may be too much beside the recipe's weight decay.
-SECOND_DROPOUT = {"small": "model.dropout=0.2"} | dict.fromkeys(PEERS, "+model.dropout=0.1")
+# The first and the second. The peers' published ones may be too much beside the recipe's weight decay.
+DROPOUTS = {"small": (["model.dropout=0.1"], ["model.dropout=0.2"])} | {
+    name: ([], ["+model.dropout=0.1"]) for name in PEERS
+}
 PROTOCOL = [
     "recipe=small_muon",
     "data.train=[I,II,III,IV,V,VI,VII,VIII,IX,X,XI,XII,XIII,XV]",
@@ -128,8 +130,8 @@ def follow_protocol(name: str, arguments: argparse.Namespace) -> None:
 
     first_seed, *other_seeds = dict.fromkeys(arguments.seeds)
     for rate in dict.fromkeys(arguments.rates):
-        add_run(rate, [], first_seed)
-    add_run(max(runs, key=itemgetter("valid_r"))["lr"], [SECOND_DROPOUT[name]], first_seed)
+        add_run(rate, DROPOUTS[name][0], first_seed)
+    add_run(max(runs, key=itemgetter("valid_r"))["lr"], DROPOUTS[name][1], first_seed)
     best = max(runs, key=itemgetter("valid_r"))
     chosen = [best, *(add_run(best["lr"], best["extra"], seed) for seed in other_seeds)]
     if not arguments.validation_only:

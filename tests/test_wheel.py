@@ -31,6 +31,7 @@ COMMANDS = [
     ("check --fasta genome.fa.gz --targets targets.tsv --vcf variants.vcf", "7 scorable alleles"),
     ("info run", "tracks: 2"),
     ("predict run genome.fa.gz --regions genes.bed -o predicted", "predicted/cds-.bw"),
+    ("predict yeast-tss genome.fa.gz --regions genes.bed -o bundled", "bundled/tss_ypd+.bw"),
     ("evaluate run genome.fa.gz targets.tsv --regions genes.bed", "pearson_r"),
     ("variants run genome.fa.gz variants.vcf -o scores.tsv", "scores.tsv"),
     ("explain run genome.fa.gz XVI:700,581-700,584 -o explained", "explained/XVI_700581-700584.png"),

@@ -13,4 +13,3 @@ attention_width: 1536
 attention_heads: 8
 head_width: 128
 features: 3072
-dropout: 0.2

@@ -9,3 +9,4 @@ crop: 0
 tower_layers: 4
 attention_layers: 0
 features: 128
+dropout: 0.1

@@ -16,4 +16,4 @@ attention_width: null  # null is the last of widths
 attention_heads: 4
 head_width: 32
 features: 256
-dropout: 0.1
+dropout: 0.2

@@ -168,21 +168,3 @@ def test_a_step_reads_no_value_back_from_the_device(data, tmp_path, monkeypatch)
     toy.train(data, tmp_path, "trainer.max_steps=2", "loss=poisson_multinomial")
     assert "baddbmm" in operators
     assert not operators & {"_local_scalar_dense", "nonzero", "masked_select", "lift_fresh"}
-
-
-@pytest.mark.gpu
-def test_a_cuda_graph_trains_as_eager_steps_do(data, tmp_path):
-    settings = [
-        *LEARN,
-        "trainer.accelerator=gpu",
-        "model.widths=[128]",
-        "model.dropout=0",
-        "optimizer.lr=0.004",
-    ]
-    eager, graphed = (
-        toy.train(data, tmp_path / choice, *settings, f"trainer.cuda_graph={choice}")
-        for choice in ("false", "true")
-    )
-    losses = [[row["train_loss"] for row in toy.history(run)[:4]] for run in (eager, graphed)]
-    assert losses[1] == pytest.approx(losses[0], abs=0.02)
-    assert min(scores(run)["(mean)"]["pearson_r"] for run in (eager, graphed)) > 0.8

@@ -203,7 +203,7 @@ def busy_share(arguments: argparse.Namespace) -> Row:
     kind = DEVICE.type.upper()
     profiler = torch.profiler.profile(activities=[getattr(torch.profiler.ProfilerActivity, kind)])
     moments: dict[str, int] = {}
-    validate, save = Loop._score_validation, Loop._save
+    validate, save = Loop._validate, Loop._save
 
     def note(moment: str) -> None:
         if ON_GPU:
@@ -223,7 +223,7 @@ def busy_share(arguments: argparse.Namespace) -> Row:
             note("end")
             profiler.stop()
 
-    watched = mock.patch.multiple(Loop, _score_validation=noting_validate, _save=profiling_save)
+    watched = mock.patch.multiple(Loop, _validate=noting_validate, _save=profiling_save)
     with tempfile.TemporaryDirectory() as scratch, watched:
         if cli.main(["train", *yeast.data_overrides(arguments.yeast), *overrides, f"output_dir={scratch}"]):
             raise RuntimeError("genomix train failed")

@@ -39,7 +39,10 @@ DROPOUTS = {"small": (["model.dropout=0.1"], ["model.dropout=0.2"])} | {
     name: ([], ["+model.dropout=0.1"]) for name in PEERS
 }
 PROTOCOL = [
-    "recipe=small_muon",
+    "optimizer.weight_decay=0.5",
+    "trainer.max_steps=3200",
+    "trainer.val_check_interval=800",
+    "trainer.log_every_n_steps=100",
     "data.train=[I,II,III,IV,V,VI,VII,VIII,IX,X,XI,XII,XIII,XV]",
     "data.valid=XIV",
     "data.test=XVI",

@@ -6,7 +6,6 @@ defaults:
   - optimizer: muon
   - trainer: default
   - logger: csv
-  - optional recipe: ${model}_${optimizer}
   - experiment: null
 
 output_dir: null  # null makes a new folder under runs/

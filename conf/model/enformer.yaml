@@ -13,3 +13,4 @@ attention_width: 1536
 attention_heads: 8
 head_width: 128
 features: 3072
+recipe: null

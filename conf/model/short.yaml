@@ -10,3 +10,4 @@ tower_layers: 4
 attention_layers: 0
 features: 128
 dropout: 0.1
+recipe: null

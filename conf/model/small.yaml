@@ -17,3 +17,10 @@ attention_heads: 4
 head_width: 32
 features: 256
 dropout: 0.2
+
+recipe:  # This preset's defaults for optimizer/muon.yaml and trainer/default.yaml, tuned on yeast.
+  lr: 1.0e-2
+  weight_decay: 0.5
+  max_steps: 3200
+  val_check_interval: 800
+  log_every_n_steps: 100

@@ -10,3 +10,4 @@ attention_layers: 1
 block_expansion: 1
 features: 128
 dropout: 0.0
+recipe: null

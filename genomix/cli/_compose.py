@@ -125,7 +125,12 @@ def _keys(config: Any, prefix: str = "") -> Iterator[str]:
 
 
 def _resolved(config: DictConfig) -> Config:
-    return OmegaConf.to_container(config, resolve=True, throw_on_missing=True)  # type: ignore[return-value]
+    values: Any = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
+    if isinstance(values.get("model"), dict):
+        values["model"].pop(
+            "recipe", None
+        )  # It has filled in other groups' keys, and is no part of the model.
+    return values
 
 
 def _resumed(config: Config, overrides: list[Override]) -> Config:

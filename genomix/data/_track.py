@@ -84,6 +84,10 @@ class TrackTransform:
         self._has_soft_clips = any(track.clip_soft for track in tracks)
         self._placed: dict[Any, Any] = {}
 
+    def is_same_for(self, order: Sequence[int]) -> bool:
+        """Whether putting the tracks in that order leaves each place with the transform that it had."""
+        return np.array_equal(self._table[:, list(order)], self._table)
+
     def _prepared(self, values: Any) -> tuple[Any, Any, Any]:
         """The array library, the values in at least 32 bits, and the table in their type on their device."""
         if isinstance(values, np.ndarray):

@@ -101,9 +101,12 @@ class _Windows(BatchedDataset):
         return {"codes": codes, "targets": targets, "mask": mask}
 
     def _in_two_halves(self) -> tuple[BatchedDataset, Callable[[Any], Any]]:
+        transform = TrackTransform(self._targets.tracks, self._bin_size)
+        if not transform.is_same_for(partner_indices(self._targets.tracks)):
+            return super()._in_two_halves()  # A flipped window's tracks would get their partners' transforms.
         untransformed = copy.copy(self)
         untransformed._transform = None
-        return untransformed, TrackTransform(self._targets.tracks, self._bin_size).forward
+        return untransformed, transform.forward
 
 
 class EvaluationWindows(_Windows):

@@ -15,7 +15,7 @@ from genomix.data._encoding import N
 from genomix.data._genome import as_genome
 from genomix.data._text import FilePath, shown
 from genomix.inference._incremental import Substitutions, is_incremental
-from genomix.inference._inputs import Regions, as_region, as_regions
+from genomix.inference._inputs import Regions, as_region, as_regions, warn_of_short_records
 from genomix.inference._readout import TrackSum
 from genomix.inference._runner import Runner
 from genomix.inference._tiling import bins_of, centred, check_fit, context_bins
@@ -151,6 +151,7 @@ class Explainer:
             check_fit(self.genome, self.regions, self.model.metadata.window)
         aim = None if target is None else as_region(target, self.genome)
         self.windows = [_place_window(self.model, region, aim or region) for region in self.regions]
+        warn_of_short_records((region.chrom for region in self.regions), self.genome, self.model.metadata)
 
     def __iter__(self) -> Iterator[Explanation]:
         runner, tracks = self.runner, tuple(track.identifier for track in self.readout.tracks)

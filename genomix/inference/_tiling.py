@@ -11,6 +11,7 @@ from genomix._errors import InputError
 from genomix.data import Genome, Region
 from genomix.data._encoding import N, reverse_complement
 from genomix.data._text import shown
+from genomix.inference._inputs import warn_of_short_records
 from genomix.inference._runner import Runner
 from genomix.inference._shard import WHOLE, Shard, batches
 from genomix.models import SequenceModel
@@ -155,6 +156,7 @@ def tiled(
         raise InputError(f"the tile size must be at least 1, not {tile_size}")
     pooled = model.metadata.pooled
     plan = _WholeRegions(model, genome, regions) if pooled else _Tiling(model, genome, regions, tile_size)
+    warn_of_short_records((region.chrom for region in regions), genome, model.metadata)
     share = shard.share(sum(1 for _ in plan))
 
     def launched() -> Iterator[tuple[tuple[np.ndarray, int], Tensor]]:

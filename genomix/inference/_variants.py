@@ -17,6 +17,7 @@ from genomix.data._genome import as_genome
 from genomix.data._text import FilePath, is_pipe, shown
 from genomix.data._variants import MISMATCH, Variant, Variants
 from genomix.inference._alleles import Edit, ExonIndex, as_edit
+from genomix.inference._inputs import warn_of_short_records
 from genomix.inference._outputs import table_writer
 from genomix.inference._readout import Readout
 from genomix.inference._runner import Runner
@@ -97,6 +98,7 @@ class VariantTable:
         self.header += [f"{score}:{track.identifier}" for score in scores for track in self.tracks]
 
         self.share = None
+        self._records: set[str] = set()
         # `counted` is a reader that goes through the whole file, which a shard's scoring pass need not.
         self.variants = self.counted = Variants(vcf, self.genome, skip_mismatches=skip_mismatches)
         if not is_pipe(vcf):
@@ -141,6 +143,7 @@ class VariantTable:
         self, variants: list[Variant], kept: range, skipped: collections.Counter[str]
     ) -> tuple[_Launched, Tensor]:
         edits = [as_edit(variant, self.genome, self.metadata) for variant in variants]
+        self._records.update(edit.chrom for edit in edits)
         in_reach = range(len(edits)) if self.exons is None else set(self.exons.find(edits).edit.tolist())
         substitutions: list[int] = []
         indels: list[int] = []
@@ -188,6 +191,7 @@ class VariantTable:
             _log.warning("%s skipped%s: %s", _alleles(count), part, reason)
         for reason, count in self.counted.skipped.items():
             _log.warning("%s skipped%s: %s", _alleles(count), part and " in the whole file", reason)
+        warn_of_short_records(sorted(self._records), self.genome, self.metadata)
         if self.counted.first_mismatch is not None:
             _log.warning("the first mismatch: %s", self.counted.first_mismatch)
         if self.counted.records == 0:

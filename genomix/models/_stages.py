@@ -20,7 +20,8 @@ class Stem(nn.Module):
         self.norm = PooledBatchNorm(width, gelu=True) if norm else nn.Identity()
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.norm(self.conv(x))
+        # Layers keep the layout that they are given, and here it is cheapest to change.
+        return self.norm(self.conv(x.mT.contiguous().mT))
 
 
 class PoolingStage(nn.Module):

@@ -67,6 +67,6 @@ class LayerNorm(FusedLayer):
 
     def forward(self, x: Tensor) -> Tensor:
         norm = self.norm
-        if x.itemsize > 2 or not self._fuses(x, norm.weight):
+        if x.itemsize > 2 or not self._fuses(x.mT, norm.weight):
             return norm(x).to(x.dtype)
         return layer_norm(x, [norm.weight, norm.bias], norm.eps)[0]

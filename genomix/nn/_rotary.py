@@ -35,7 +35,7 @@ class Rotary(FusedLayer):
         return beyond_limits(head_width=(self.head_width, 16, 8192))
 
     def forward(self, x: Tensor, turns: Tensor) -> Tensor:
-        if self._fuses(x, x):
+        if self._fuses(x.mT, x):
             return rotary(x, [turns])[0]
         turned, values = x.unflatten(2, (3, -1, self.head_width)).split([2, 1], dim=2)
         (first, second), (cos, sin) = turned.chunk(2, dim=-1), turns[:, :, None, None]

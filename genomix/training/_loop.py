@@ -78,7 +78,12 @@ class Loop:
         self._saved_step = 0
 
     def restore(self, checkpoint: dict[str, Any]) -> None:
-        self.model.load_state_dict(checkpoint["weights"])
+        try:
+            self.model.load_state_dict(checkpoint["weights"])
+        except RuntimeError:
+            raise InputError(
+                "its weights do not fit the model", self.folder.checkpoint, remedy="Restore the model's code"
+            ) from None
         self.take_step.optimizers.load_state_dict(checkpoint["optimizers"])
         if self.fabric.is_global_zero:  # The stored totals are those of all processes.
             self.take_step.totals.copy_(checkpoint["totals"])
@@ -113,11 +118,9 @@ class Loop:
                 logs = validates or progress.step % trainer.log_every_n_steps == 0
                 if logs:
                     row = {"step": progress.step, "epoch": progress.step / self.steps_an_epoch, "lr": rate}
-                    # Scored first, so that its launches queue behind the steps still to be run.
-                    scored = self._score_validation() if validates else None
                     row |= self._training_means()
                     if validates:
-                        row |= self._note_validation(row["train_loss"], scored)
+                        row |= self._validate(row["train_loss"])
                     progress.rows.append({**row, "seconds": time.monotonic() - started})
                     if log:
                         log.add(progress.rows[-1])
@@ -188,25 +191,19 @@ class Loop:
                 remedy=f"{kept}Try a lower optimizer.lr, or scale or clip the targets",
             )
 
-    def _score_validation(self) -> tuple[Scores, float] | None:
+    def _validate(self, train_loss: float) -> Row:
+        progress = self.progress
         if self.fabric.world_size > 1:  # Each process has its own running statistics; the first's are saved.
             for buffer in self.model.buffers():
                 if buffer.is_floating_point():
                     torch.distributed.broadcast(buffer, 0)
-        if "valid" not in self.datasets.held_out:
-            return None
-        scored = self.score("valid")
-        self._set_training_mode()
-        return scored
-
-    def _note_validation(self, train_loss: float, scored: tuple[Scores, float] | None) -> Row:
-        progress = self.progress
         summary = f"step {progress.step}/{self.steps}: training loss {train_loss:.4f}"
-        if scored is None:
+        if "valid" not in self.datasets.held_out:
             progress.best_step = progress.step
             logger.info(summary)
             return {}
-        scores, loss = scored
+        scores, loss = self.score("valid")
+        self._set_training_mode()
         self._require_finite(math.isfinite(loss), "the validation loss")
         logger.info("%s, validation loss %.4f, score %.4f", summary, loss, scores.score)
         # The loss decides only where the score is undefined, as with constant targets.

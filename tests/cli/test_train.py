@@ -18,14 +18,19 @@ def printed_config(capsys, *arguments):
     return yaml.safe_load(capsys.readouterr().out)
 
 
-def test_the_tuned_recipe_is_for_small_with_muon_alone(capsys):
-    def rate(*arguments):
-        return printed_config(capsys, *arguments)["optimizer"]["lr"]
+def test_a_presets_recipe_gives_defaults_and_overrides_nothing(tmp_path, capsys):
+    def settings(*arguments):
+        config = printed_config(capsys, "--config-dir", str(tmp_path), *arguments)
+        assert "recipe" not in config["model"]
+        return config["optimizer"]["lr"], config["trainer"]["max_steps"]
 
-    assert rate() == rate("model=small", "model.dropout=0") > rate("model=enformer")
-    assert rate("model=enformer") == rate("experiment=sample") == rate("model=finetune", "model.pretrained=m")
-    assert rate("optimizer=adamw") == rate("optimizer=adamw", "model=enformer")
-    assert rate("optimizer.lr=0.5") == 0.5
+    for group, base, text in ("trainer", "default", "max_steps: 77"), ("model", "small", "dropout: 0"):
+        (tmp_path / group).mkdir()
+        (tmp_path / group / "mine.yaml").write_text(f"defaults: [{base}, _self_]\n{text}\n")
+    assert settings() == settings("model=mine") == (0.01, 3200)
+    assert settings("model=enformer") == settings("model=finetune", "model.pretrained=m") == (0.004, 1600)
+    assert settings("optimizer=adamw") == (0.002, 3200)
+    assert settings("optimizer.lr=0.5", "trainer=mine") == (0.5, 77)
 
 
 def test_the_sample_experiment_needs_nothing_else(tmp_path, monkeypatch, capsys):

@@ -36,6 +36,7 @@ def prepared(build, shape, mode="bf16", layout="last", seed=0):
 def assert_accurate(layer, x, mode="bf16", backend="fused", **options):
     comparisons = compare(layer, x, MODES[mode], backend, **options)
     if isinstance(layer, DenseBlock) and "x.grad" in comparisons:
+        assert not options
         comparisons |= kinks.compare_gradients(layer, x, MODES[mode], backend)
     failures = [f"{name}: {found}" for name, found in comparisons.items() if not found.passes]
     assert not failures, "; ".join(failures)

@@ -73,5 +73,6 @@ def test_many_rows_and_a_mean_far_from_zero(build, offset):
 
 def test_a_batch_norm_passes_nan_on():
     layer, x = prepared(partial(PooledBatchNorm, 16, 2, gelu=True), (2, 16, 64))
+    layer.backend = "fused"
     x[1, 3, -1] = torch.nan
     assert layer(x).isnan().all(dim=(0, 2)).tolist() == [channel == 3 for channel in range(16)]

@@ -13,8 +13,9 @@ from genomix.nn import use_backend
 pytestmark = pytest.mark.nvrtc
 
 
-def launches_of(trunk, batch=2, length=96, dtype=torch.bfloat16):
+def launches_of(trunk, batch=2, length=96, dtype=torch.bfloat16, contiguous=False):
     x = one_hot(torch.zeros(batch, length, dtype=torch.uint8))
+    x = x.contiguous() if contiguous else x
     with jit.recording(90) as launches, torch.autocast("cpu", enabled=dtype != torch.float32):
         output = trunk(x)
         output.backward(torch.empty_like(output))
@@ -38,6 +39,10 @@ def test_norms_and_rotations_are_fused_and_no_activation_changes_layout(trunk):
         counts["stream/relayout.cu"] <= 3
     )  # the stem pads its four channels both ways, and cuts its gradient
     assert {dict(variant.constants).get("kPool") for variant in launches} == {None, 1, 2, 3}
+
+
+def test_a_contiguous_input_costs_no_more_launches(trunk):
+    assert launches_of(trunk, contiguous=True) == launches_of(trunk)
 
 
 def test_fp32_keeps_the_stock_norms(trunk):

@@ -38,11 +38,13 @@ MODELS = {"small": ["model=small"]} | {
 DROPOUTS = {"small": (["model.dropout=0.1"], ["model.dropout=0.2"])} | {
     name: ([], ["+model.dropout=0.1"]) for name in PEERS
 }
+_SMALL = compose_runs(MODELS["small"], multirun=False, config_dir=None)[0][1]
 PROTOCOL = [
-    "optimizer.weight_decay=0.5",
-    "trainer.max_steps=3200",
-    "trainer.val_check_interval=800",
-    "trainer.log_every_n_steps=100",
+    f"optimizer.weight_decay={_SMALL['optimizer']['weight_decay']}",
+    *(
+        f"trainer.{key}={_SMALL['trainer'][key]}"
+        for key in ("max_steps", "val_check_interval", "log_every_n_steps")
+    ),
     "data.train=[I,II,III,IV,V,VI,VII,VIII,IX,X,XI,XII,XIII,XV]",
     "data.valid=XIV",
     "data.test=XVI",

@@ -1,6 +1,7 @@
 max_steps: ${oc.select:model.recipe.max_steps,1600}
 max_epochs: null  # replaces max_steps
-val_check_interval: ${oc.select:model.recipe.val_check_interval,200}  # steps between validations, each followed by a checkpoint
+# Steps between validations, each followed by a checkpoint.
+val_check_interval: ${oc.select:model.recipe.val_check_interval,200}
 log_every_n_steps: ${oc.select:model.recipe.log_every_n_steps,20}
 patience: null  # stop after this many validations without a better score
 gradient_clip_val: 1.0

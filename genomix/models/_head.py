@@ -43,7 +43,8 @@ class Head(nn.Module):
         precise = torch.promote_types(weight.dtype, torch.float32)
         if len(weight) > _MOST_FLOAT32_OUTPUTS:
             # cuBLAS has its fast kernels only for multiples of 8.
-            product = F.linear(features, F.pad(weight, (0, 0, 0, -len(weight) % 8)))[..., : len(weight)]
+            padded = F.pad(weight, (0, 0, 0, missing)) if (missing := -len(weight) % 8) else weight
+            product = F.linear(features, padded)[..., : len(weight)]
         else:
             with torch.autocast(features.device.type, enabled=False):
                 product = F.linear(features.to(precise), weight.to(precise))

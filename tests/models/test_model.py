@@ -41,6 +41,12 @@ def test_outputs_are_float32_under_autocast(count):
     torch.testing.assert_close(reduced, model(x), atol=0.03, rtol=0)
 
 
+@pytest.mark.parametrize("count", [300, 304])
+def test_a_wide_head_is_its_linear_layer_whether_or_not_it_is_padded(count):
+    model, x = build(tracks=tuple(Track(str(n), kind="signed") for n in range(count))), dna(64)
+    torch.testing.assert_close(model(x), model.head.linear(model.embed(x).mT).mT)
+
+
 def test_a_class_model_takes_any_length_and_gives_probabilities():
     model, x = build(task="classes", tracks=tuple(Track(name, kind="peaks") for name in "abc")), dna(13)
     torch.testing.assert_close(model(x).sum(1), torch.ones(2))
